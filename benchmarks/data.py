@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from retreval import Embeddings, Relevance, demo
+from retreval import Embeddings, Relevance
+from retreval.cli import demo_data as demo
 
 
 @dataclass

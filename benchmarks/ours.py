@@ -15,7 +15,7 @@ import retreval
 from retreval import compat
 from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
-from retreval.io import trec
+from retreval.io.runs import trec
 
 
 def _figures(result):

@@ -1,6 +1,7 @@
 """retreval: exact, fast retrieval evaluation."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from .errors import InputError
@@ -11,20 +12,28 @@ if TYPE_CHECKING:
     from . import distributed as distributed
     from . import ordinal as ordinal
     from . import plots as plots
-    from .comparison import compare
-    from .evaluation import evaluate
+    from .comparison.contests import compare
+    from .evaluation.evaluate import evaluate
+    from .evaluation.options import RelevanceLike, ScoresLike
+    from .ids.loaded import Loaded
     from .io import load
     from .relevance import Relevance
+    from .report import Difference, Report
     from .result import Result
     from .scores import BlockScores, Embeddings, Run
 
 __all__ = [
     "BlockScores",
+    "Difference",
     "Embeddings",
     "InputError",
+    "Loaded",
     "Relevance",
+    "RelevanceLike",
+    "Report",
     "Result",
     "Run",
+    "ScoresLike",
     "__version__",
     "compare",
     "evaluate",
@@ -33,14 +42,20 @@ __all__ = [
 
 # Each is imported on first use, so that nothing waits for libraries that it does not need.
 _MODULES = ("compat", "distributed", "ordinal", "plots")
+_NEEDS = {"ordinal": "torch"}
 _HOMES = {
     "BlockScores": "scores",
+    "Difference": "report",
     "Embeddings": "scores",
+    "Loaded": "ids.loaded",
     "Relevance": "relevance",
+    "RelevanceLike": "evaluation.options",
+    "Report": "report",
     "Result": "result",
     "Run": "scores",
-    "compare": "comparison",
-    "evaluate": "evaluation",
+    "ScoresLike": "evaluation.options",
+    "compare": "comparison.contests",
+    "evaluate": "evaluation.evaluate",
     "load": "io",
 }
 
@@ -50,9 +65,12 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
         if name in _MODULES:
             return import_module(f".{name}", __name__)
         if name in _HOMES:
-            return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+            globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+            return globals()[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_MODULES])
+    # help() fetches every name listed here.
+    usable = [name for name in _MODULES if name not in _NEEDS or find_spec(_NEEDS[name])]
+    return sorted([*__all__, *usable])

@@ -7,7 +7,6 @@ arrays are taken, and arrays come back in the library of the input.
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,18 +14,20 @@ import numpy as np
 
 from .backends import Array, choose_backend
 from .backends.arrays import as_matrix, as_numbers, broadcast, to_numpy
-from .backends.memory import MEGABYTE, cut_evenly
-from .errors import InputError
-from .evaluation import prepare
+from .backends.budget import MEGABYTE, cut_evenly
+from .choices import Directions
+from .errors import InputError, first_true
+from .evaluation.blocks import walk
+from .evaluation.evaluate import prepare
+from .evaluation.options import Options
 from .metrics import Metric, parse_metrics
 from .metrics.average_precision import graded_average_precision
+from .metrics.definition import Definition
 from .metrics.gain import discount
-from .metrics.metric import Definition
 from .ranking.ranking import Ranking
 from .relevance import Relevance
 from .relevance.dense import Dense
 from .scores.matrix import Matrix
-from .walk import walk
 
 __all__ = [
     "calculate_DCG",
@@ -120,12 +121,11 @@ def _grades(grades: Any) -> Dense:
 
 
 def _per_query(
-    scores: Any, grades: Any, metric: Metric, direction: str = "rows"
+    scores: Any, grades: Any, metric: Metric, direction: Directions = "rows"
 ) -> list[np.ndarray]:
     """For each direction, NaN where a query is empty."""
     relevance = grades if isinstance(grades, Relevance) else Relevance(_grades(grades))
-    job = prepare(scores, relevance, metrics="mAP", direction=direction, progress=False)
-    job = replace(job, settings=replace(job.settings, metrics={"": metric}))
+    job = prepare(Options(scores, relevance, [metric], direction=direction, progress=False))
     return [tally.values[0] for tally in walk(job) if tally is not None]
 
 
@@ -150,7 +150,7 @@ def _gain_under_mask(mask: Array, ranking: Ranking) -> Array:
 
 
 def _mean(values: np.ndarray, what: str, wanted: str) -> float:
-    for query in np.flatnonzero(np.isnan(values))[:1]:
+    if (query := first_true(np.isnan(values))) is not None:
         warnings.warn(
             f"The mean is NaN: {what} {query} has no relevant item {wanted}. retreval.evaluate "
             "leaves such queries out.",

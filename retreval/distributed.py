@@ -5,7 +5,6 @@ Without a process group, each function does its work in this process alone.
 
 from __future__ import annotations
 
-import inspect
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -14,31 +13,26 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from . import evaluation
 from .backends.arrays import as_numbers, to_numpy
 from .errors import InputError, require
-from .figures import conclude
+from .evaluation.averaging import conclude
+from .evaluation.blocks import walk
+from .evaluation.evaluate import prepare
+from .evaluation.options import Options, taking_the_fields_of
 from .result import Result
-from .scoring import Job
-from .walk import walk
 
 __all__ = ["evaluate", "gather"]
 
 T = TypeVar("T")
 
 
-def evaluate(*args: Any, **kwargs: Any) -> Result:
+@taking_the_fields_of(Options)
+def evaluate(options: Options) -> Result:
     """`retreval.evaluate`, with the queries split among the ranks.
 
     Every rank passes the whole input and gets the whole `Result`. An error on one is raised on all.
     """
-
-    def prepare() -> Job:
-        arguments = inspect.signature(evaluation.evaluate).bind(*args, **kwargs)
-        arguments.apply_defaults()
-        return evaluation.prepare(**arguments.arguments)
-
-    job = together(prepare)
+    job = together(lambda: prepare(options))
     settings = job.settings
     asked = (job.inputs.queries.shape, list(map(str, settings.distinct_metrics)), job.curves)
     rules = {name: value for name, value in vars(settings).items() if name != "metrics"}
@@ -82,14 +76,15 @@ def together(function: Callable[[], T]) -> T:
     try:
         value = function()
     except Exception as error:
-        _exchange((isinstance(error, InputError), f"{error}", type(error).__name__))
+        parts = error.parts if isinstance(error, InputError) else None
+        _exchange((parts, f"{type(error).__name__}: {error}"))
         raise
     for rank, failure in enumerate(_exchange(None)):
         if failure is not None:
-            is_input, message, kind = failure
-            if is_input:
-                raise InputError(f"{message} (Seen by rank {rank}.)")
-            raise RuntimeError(f"Rank {rank} failed with {kind}: {message}")
+            parts, description = failure
+            if parts is not None:
+                raise InputError(*parts, f" (Seen by rank {rank}.)")
+            raise RuntimeError(f"Rank {rank} failed with {description}")
     return value
 
 

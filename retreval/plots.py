@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .choices import Side
 from .errors import InputError, require
 from .metrics import Metric
 from .metrics.curves import Curves
-from .report import Report
-from .reports.differences import describe_test
-from .reports.formats import is_fraction
-from .reports.text import for_plot
-from .result import Result
+from .records.outcome import Outcome
+from .rendering.comparison_tables import describe_test
+from .rendering.escaping import for_plot
+from .report import Report, findings_of
+from .result import Result, outcome_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,20 +38,23 @@ def summary(result: Result) -> Figure:
     The first two need `evaluate(..., curves=True)`.
     """
     _check("summary", result, Result, "evaluate")
-    curves = {name: found.curves for name, found in result._directions.items() if found.curves}
+    outcome = outcome_of(result)
+    curves = {name: found.curves for name, found in outcome.directions.items() if found.curves}
     panels: list[Callable[[Axes], None]] = []
     if curves:
         panels += [partial(_precision_recall, curves), partial(_against_cutoff, curves)]
     # Fractions, ranks and DCG each need an axis of their own.
     scales: dict[tuple[bool, bool], dict[str, Metric]] = {}
-    for name, metric in result._settings.metrics.items():
-        scales.setdefault((is_fraction(metric), metric.definition.is_rank), {})[name] = metric
-    panels += [partial(_spread, result, metrics) for metrics in scales.values()]
+    for name, metric in outcome.settings.metrics.items():
+        scales.setdefault((metric.definition.is_fraction, metric.definition.is_rank), {})[name] = (
+            metric
+        )
+    panels += [partial(_spread, outcome, metrics) for metrics in scales.values()]
     height = max(3.6, 1.2 + 0.6 * max(map(len, scales.values())))
     figure, grid = _grid(len(panels), width=4.2, height=height)
     for draw, axes in zip(panels, grid, strict=True):
         draw(axes)
-    _name_directions(figure, result)
+    _name_directions(figure, outcome)
     if not curves:
         _footnote(figure, "For precision, hit and recall curves, evaluate with curves=True.")
     return figure
@@ -59,9 +63,10 @@ def summary(result: Result) -> Figure:
 def differences(report: Report) -> Figure:
     """Each pair's difference with its 95% interval, one panel a metric."""
     _check("differences", report, Report, "compare")
-    metrics, directions = report._first._settings.metrics, list(report._first._directions)
-    pairs = next(iter(report._contests.values())).differences
-    systems = [_shortened(name) for name in report._systems]
+    findings = findings_of(report)
+    metrics, directions = findings.metrics, findings.sides
+    pairs = next(iter(findings.contests.values())).differences
+    systems = [_shortened(name) for name in findings.systems]
     labels = [f"{systems[new]} − {systems[old]}" for new, old in pairs]
     height = 1.3 + 0.25 * (len(directions) + 1) * len(pairs)
     margin = 0.08 * max(map(len, labels))
@@ -69,7 +74,7 @@ def differences(report: Report) -> Figure:
     for (name, metric), axes in zip(metrics.items(), grid, strict=True):
         for place, direction in enumerate(directions):
             shift, colour = 0.25 * (place - (len(directions) - 1) / 2), _COLOURS[direction]
-            for row, found in enumerate(report._contests[metric, direction].differences.values()):
+            for row, found in enumerate(findings.contests[metric, direction].differences.values()):
                 axes.plot(found.interval, [row + shift] * 2, color=colour, linewidth=2)
                 fill = colour if found.significant else "white"
                 axes.plot(found.mean, row + shift, "o", color=colour, markerfacecolor=fill)
@@ -80,14 +85,14 @@ def differences(report: Report) -> Figure:
         axes.set(title=for_plot(name), xlabel=f"difference ({better} is better)")
     grid[0].set_yticks(range(len(labels)), list(map(for_plot, labels)))
     grid[0].set_ylim(len(labels) - 0.5, -0.5)
-    _name_directions(figure, report._first)
+    _name_directions(figure, findings.first)
     _footnote(
-        figure, f"Lines: 95% bootstrap intervals.\nFilled: significant ({describe_test(report)})."
+        figure, f"Lines: 95% bootstrap intervals.\nFilled: significant ({describe_test(findings)})."
     )
     return figure
 
 
-def _precision_recall(curves: dict[str, Curves], axes: Axes) -> None:
+def _precision_recall(curves: dict[Side, Curves], axes: Axes) -> None:
     for direction, found in curves.items():
         # The two often coincide, so the one underneath is wider.
         width = 3 if direction == "rows" and len(curves) > 1 else 1.5
@@ -96,7 +101,7 @@ def _precision_recall(curves: dict[str, Curves], axes: Axes) -> None:
     axes.set(xlim=(0, 1), ylim=(0, 1.02))
 
 
-def _against_cutoff(curves: dict[str, Curves], axes: Axes) -> None:
+def _against_cutoff(curves: dict[Side, Curves], axes: Axes) -> None:
     for label, style, field in (("hit@k", "-", "hit"), ("recall@k", "--", "recall")):
         for direction, found in curves.items():
             axes.plot(found.cutoffs, getattr(found, field), style, color=_COLOURS[direction])
@@ -106,12 +111,12 @@ def _against_cutoff(curves: dict[str, Curves], axes: Axes) -> None:
     _count_axis(axes)
 
 
-def _spread(result: Result, metrics: dict[str, Metric], axes: Axes) -> None:
+def _spread(outcome: Outcome, metrics: dict[str, Metric], axes: Axes) -> None:
     """A histogram a metric: the first direction above its line, and the second below."""
     values = {
         (name, direction): found.per_query[metric][~np.isnan(found.per_query[metric])]
         for name, metric in metrics.items()
-        for direction, found in result._directions.items()
+        for direction, found in outcome.directions.items()
     }
     kind = next(iter(metrics.values()))
     edges = _bin_edges(kind, max(found.max() for found in values.values()))
@@ -119,7 +124,7 @@ def _spread(result: Result, metrics: dict[str, Metric], axes: Axes) -> None:
         shares = {
             direction: np.histogram(values[name, direction], edges)[0]
             / len(values[name, direction])
-            for direction in result._directions
+            for direction in outcome.directions
         }
         tallest = max(share.max() for share in shares.values())
         reaches = (-0.45, 0.45) if len(shares) > 1 else (-0.8,)
@@ -127,7 +132,7 @@ def _spread(result: Result, metrics: dict[str, Metric], axes: Axes) -> None:
         for (direction, share), reach in zip(shares.items(), reaches, strict=True):
             outline, colour = base + reach * share / tallest, _COLOURS[direction]
             axes.stairs(outline, edges, baseline=base, fill=True, color=colour, alpha=0.7)
-            figure = getattr(result, direction)[name]
+            figure = outcome.directions[direction].figures[metrics[name]]
             axes.plot([figure, figure], [base, base + reach], color="black", linewidth=1.2)
     axes.set_yticks(range(len(metrics)), list(map(for_plot, metrics)))
     axes.grid(False, axis="y")
@@ -188,10 +193,10 @@ def _png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
-def _name_directions(figure: Figure, result: Result) -> None:
+def _name_directions(figure: Figure, outcome: Outcome) -> None:
     from matplotlib.patches import Patch
 
-    keys = [Patch(color=_COLOURS[name], label=f"{name} as queries") for name in result._directions]
+    keys = [Patch(color=_COLOURS[name], label=f"{name} as queries") for name in outcome.directions]
     figure.legend(handles=keys, loc="outside upper center", ncols=2, frameon=False)
 
 

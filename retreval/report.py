@@ -1,64 +1,23 @@
-"""What one comparison of systems found."""
+"""The report that `compare` returns."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any
 
+from .choices import FORMATS, SIDES, OutputFormat, Side
 from .errors import InputError, check_choice, some
 from .metrics import Metric
-from .reports.differences import differences_sheet, differences_table, systems_table
-from .reports.formats import FORMATS, Style, plain, write_json, write_tables
-from .reports.table import Table
-from .result import Result
-from .significance import BOOTSTRAP_SAMPLES
+from .records.findings import BOOTSTRAP_SAMPLES, Contest, Difference, Findings, Method
+from .records.outcome import find_metric
+from .rendering.comparison_tables import differences_sheet, differences_table, systems_table
+from .rendering.formats import Style, plain, write_json, write_tables
+from .rendering.table import Table
+from .result import Result, outcome_of
+
+__all__ = ["Contest", "Difference", "Method", "Report"]  # the first release's pickles name these
 
 _FORMAT = 1
-
-
-class Method(NamedTuple):
-    test: str
-    alpha: float
-    permutations: int
-    seed: int
-
-    def test_for(self, metric: Metric) -> str:
-        """The t-test is about means, and says nothing of medians."""
-        return "permutation" if metric.definition.median else self.test
-
-
-@dataclass(frozen=True)
-class Difference:
-    """One system's figure minus another's, on the same queries."""
-
-    mean: float  # for median_rank, the difference of the medians
-    interval: tuple[float, float]  # 95%, by the bootstrap; NaN with only one query
-    p_value: float
-    adjusted_p_value: float  # by Holm's method, over the pairs of one metric and direction
-    significant: bool
-    wins: int  # queries on which the first system is better, which for a rank means lower
-    ties: int
-    losses: int
-
-
-class Contest(NamedTuple):
-    """All the systems on one metric in one direction. Systems go by their position."""
-
-    figures: list[float]
-    intervals: list[tuple[float, float]]
-    differences: dict[tuple[int, int], Difference]  # (later, earlier): later minus earlier
-    queries: int
-    unpaired: int
-
-    def difference(self, system: int, baseline: int) -> Difference:
-        if system > baseline:
-            return self.differences[system, baseline]
-        found = self.differences[baseline, system]
-        interval = (0 - found.interval[1], 0 - found.interval[0])  # 0 - x is never -0.0
-        return replace(
-            found, mean=0 - found.mean, interval=interval, wins=found.losses, losses=found.wins
-        )
 
 
 class Report:
@@ -68,21 +27,19 @@ class Report:
         self,
         results: dict[str, Result],
         method: Method,
-        contests: dict[tuple[Metric, str], Contest],
+        contests: dict[tuple[Metric, Side], Contest],
     ) -> None:
         self._results = results
         self._systems = list(results)
-        self._first = results[self._systems[0]]
         self._method = method
         self._contests = contests
 
     def difference(
-        self, metric: str, system: str, baseline: str, direction: str | None = None
+        self, metric: str, system: str, baseline: str, direction: Side | None = None
     ) -> Difference:
         """`system` minus `baseline`. One direction needs no naming."""
-        contest = self._contests[
-            self._first._metric(metric), self._first._direction_named(direction)
-        ]
+        first = findings_of(self).first
+        contest = self._contests[find_metric(first.settings, metric), first.side(direction)]
         for name in (system, baseline):
             if name not in self._systems:
                 raise InputError(f"The system {name!r} is not one of {some(self._systems, 20)}.")
@@ -92,8 +49,9 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON. A direction that was not computed is None."""
-        metrics: dict[str, Any] = {name: {"rows": None, "columns": None} for name in self._first}
-        for name, metric, direction, contest in self._listed():
+        findings = findings_of(self)
+        metrics: dict[str, Any] = {name: dict.fromkeys(SIDES) for name in findings.metrics}
+        for name, metric, direction, contest in findings.listed():
             metrics[name][direction] = self._contest_dict(metric, contest)
         return {
             "format": _FORMAT,
@@ -104,13 +62,13 @@ class Report:
             "results": {name: result.to_dict() for name, result in self._results.items()},
         }
 
-    def render(self, format: str = "table", *, percent: bool = False) -> str:
+    def render(self, format: OutputFormat = "table", *, percent: bool = False) -> str:
         """The report as "table", "json", "csv", "markdown" or "latex"; see `Result.render`."""
         format = check_choice("format", format, FORMATS)
         if format == "json":
             return write_json(self.to_dict())
         if format == "csv":
-            return differences_sheet(self, Style(percent, exact=True)).csv()
+            return differences_sheet(findings_of(self), Style(percent, exact=True)).csv()
         return write_tables(self._tables(Style(percent), narrow=format == "latex"), format)
 
     def __repr__(self) -> str:
@@ -120,12 +78,8 @@ class Report:
         return "".join(table.html() for table in self._tables(Style()))
 
     def _tables(self, style: Style, narrow: bool = False) -> list[Table]:
-        return [systems_table(self, style), differences_table(self, style, narrow)]
-
-    def _listed(self) -> Iterator[tuple[str, Metric, str, Contest]]:
-        for name, metric in self._first._settings.metrics.items():
-            for direction in self._first._directions:
-                yield name, metric, direction, self._contests[metric, direction]
+        findings = findings_of(self)
+        return [systems_table(findings, style), differences_table(findings, style, narrow)]
 
     def _contest_dict(self, metric: Metric, contest: Contest) -> dict[str, Any]:
         systems = self._systems
@@ -145,3 +99,9 @@ class Report:
                 for (new, old), found in contest.differences.items()
             ],
         }
+
+
+def findings_of(report: Report) -> Findings:
+    """For the rest of the package."""
+    outcomes = {name: outcome_of(result) for name, result in report._results.items()}
+    return Findings(outcomes, report._method, report._contests)

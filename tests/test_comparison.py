@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 import retreval
-from retreval import InputError, significance
-from retreval.loaded import Loaded
+from retreval import InputError
+from retreval.comparison import significance
+from retreval.ids.loaded import Loaded
 
 ITEMS = 12
 

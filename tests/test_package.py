@@ -1,11 +1,13 @@
 """What importing the package costs, how its modules depend on each other, and where it can run."""
 
 import ast
+import inspect
 import os
 import shutil
 import subprocess
 import sys
-from graphlib import TopologicalSorter
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -14,13 +16,24 @@ import pytest
 import retreval
 
 PACKAGE = Path(retreval.__file__).parent
+ROOT = PACKAGE.parent
+# Lowest first. A module imports only from its own row and those above it here.
 LAYERS = [
-    "backends kernels",
-    "metrics ranking relevance scores",
-    "evaluation matching protocols walk scoring figures",
-    "io ordinal compat comparison plots distributed",
-    "file_inputs diagnostics demo",
+    "version errors choices",
+    "support text kernels",
+    "backends",
+    "ids",
+    "ranking",
+    "metrics scores",
+    "relevance protocols",
+    "records",
+    "rendering",
+    "result",
+    "evaluation report",
+    "comparison io ordinal compat plots distributed",
+    "__init__",
     "cli",
+    "__main__",
 ]
 LAYER_OF = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
 
@@ -30,42 +43,80 @@ def printed_by(program, **arguments):
 
 
 def imports():
-    """For each module, the package's modules that it imports, at its top or in a function."""
+    """For each module, the package's modules that it imports anywhere, if only for their types."""
     files = {
         ".".join(("retreval", *path.relative_to(PACKAGE).with_suffix("").parts)): path
-        for path in [*PACKAGE.glob("*.py"), *PACKAGE.glob("*/*.py")]
+        for path in PACKAGE.rglob("*.py")
     }
-    found = {}
+    found = {module: set() for module in files}
     for module, path in files.items():
-        tree, found[module] = ast.parse(path.read_text("utf-8")), set()
-        for_types = {
-            inner
-            for node in ast.walk(tree)
-            if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
-            for inner in ast.walk(node)
-        }
-        for node in set(ast.walk(tree)) - for_types:
-            if isinstance(node, ast.ImportFrom) and node.level:
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom) and (node.level or "retreval" in node.module):
                 name = "." * node.level + (node.module or "")
                 base = resolve_name(name, module.rpartition(".")[0])
                 for alias in node.names:
-                    choices = (f"{base}.{alias.name}", base, f"{base}.__init__")
+                    named = f"{base}.{alias.name}"
+                    choices = (named, f"{named}.__init__", base, f"{base}.__init__")
                     found[module].add(next(choice for choice in choices if choice in files))
     return found
 
 
+def faults_of(graph):
+    def layer(module):
+        return LAYER_OF.get(module.split(".")[1])
+
+    TopologicalSorter(graph).prepare()  # raises on a cycle
+    if unknown := [module for module in graph if layer(module) is None]:
+        return [f"{module} is in no layer" for module in unknown]
+    pairs = ((module, other) for module in graph for other in graph[module])
+    return [f"{low} imports {high}" for low, high in pairs if layer(high) > layer(low)]
+
+
 def test_imports_point_one_way():
     graph = imports()
-    TopologicalSorter(graph).prepare()  # raises on a cycle
 
-    def reached(module):
-        return {module}.union(*map(reached, graph[module]))
+    assert "retreval.report" in graph["retreval.cli.printing"]  # imported only for its type
+    assert faults_of(graph) == []
 
-    assert "retreval.kernels.cpu_many" in reached("retreval.evaluation")
-    for module in graph:
-        heights = {other: LAYER_OF.get(other.split(".")[1], -1) for other in reached(module)}
-        if heights[module] >= 0:
-            assert not [other for other in heights if heights[other] > heights[module]], module
+
+def test_the_layer_check_notices_a_stranger_an_upward_import_and_a_cycle():
+    assert faults_of({"retreval.helpers": set()}) == ["retreval.helpers is in no layer"]
+    assert faults_of({"retreval.text.sheet": {"retreval.io.npy"}, "retreval.io.npy": set()})
+    with pytest.raises(CycleError):
+        faults_of({"retreval.io.a": {"retreval.io.b"}, "retreval.io.b": {"retreval.io.a"}})
+
+
+def test_no_two_modules_share_a_name():
+    names = Counter(path.stem.lstrip("_") for path in PACKAGE.rglob("[!_]*.py"))
+    commands = {path.stem for path in (PACKAGE / "cli/commands").iterdir()}
+
+    assert not {name for name, count in names.items() if count > 1} - commands
+
+
+def test_help_works_and_a_missing_extra_is_an_import_error_without_torch():
+    printed = printed_by(
+        "import pydoc, sys\n"
+        "sys.modules['torch'] = None\n"
+        "import retreval\n"
+        "print('evaluate(' in pydoc.render_doc(retreval, renderer=pydoc.plaintext))\n"
+        "try:\n"
+        "    import retreval.ordinal\n"
+        "except ImportError as error:\n"
+        "    print(isinstance(error, retreval.InputError), error)",
+        cwd=ROOT,
+    )
+
+    assert printed.startswith("True\nTrue Ordinal regression needs torch")
+
+
+def test_both_evaluates_show_every_argument():
+    signature = inspect.signature(retreval.evaluate)
+
+    assert list(signature.parameters)[:4] == ["scores", "relevance", "metrics", "protocol"]
+    assert signature.parameters["ties"].kind is inspect.Parameter.KEYWORD_ONLY
+    assert inspect.signature(retreval.distributed.evaluate) == signature
+    with pytest.raises(TypeError, match=r"evaluate\(\) got an unexpected keyword argument 'tie'"):
+        retreval.evaluate([[1]], [[1]], tie="first")
 
 
 def test_importing_and_scoring_a_small_input_load_no_heavy_library():
@@ -76,7 +127,7 @@ def test_importing_and_scoring_a_small_input_load_no_heavy_library():
         cwd=PACKAGE.parent,
     ).split()
 
-    assert "retreval.walk" in loaded
+    assert "retreval.evaluation.blocks" in loaded
     assert not {"torch", "cupy", "numba", "pandas", "scipy", "retreval.ordinal"} & set(loaded)
 
 

@@ -7,16 +7,15 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-from ..errors import InputError, check_choice, require
+from ..choices import BACKENDS
+from ..errors import InputError, argument, check_choice, option, require
 from .arrays import device_of, library_of
 from .base import Backend
-
-LIBRARIES = ("numpy", "torch", "cupy")
 
 
 def choose_backend(data: Any, backend: str = "auto", device: Any = None) -> Backend:
     """The backend asked for; what is not asked for follows where `data` lives."""
-    library = check_choice("backend", backend, ("auto", *LIBRARIES))
+    library: str = check_choice("backend", backend, BACKENDS)
     home = device_of(data)
     if device is not None:
         place = _parse_device(device)
@@ -28,18 +27,23 @@ def choose_backend(data: Any, backend: str = "auto", device: Any = None) -> Back
         place = home
     else:
         raise InputError(
-            f"The data is on {home!r}, but retreval computes on the CPU and on CUDA devices. "
-            'Pass device="cpu".'
+            f"The data is on {home!r}, but retreval computes on the CPU and on CUDA devices. Pass ",
+            option("device", "cpu"),
+            ".",
         )
 
     if library == "auto":
         library = _library_for(place, library_of(data))
     if place == "cpu":
         if library == "cupy":
-            raise InputError('backend="cupy" cannot compute on device="cpu". Use backend="numpy".')
+            raise InputError(
+                option("backend", "cupy"), " cannot compute on the CPU. Use numpy or torch."
+            )
         return _open(library, place)
     if library == "numpy":
-        raise InputError(f'backend="numpy" cannot compute on {place!r}. Use "torch" or "cupy".')
+        raise InputError(
+            option("backend", "numpy"), f" cannot compute on {place!r}. Use torch or cupy."
+        )
     return _open(library, _existing_gpu(library, place, home))
 
 
@@ -57,7 +61,9 @@ def gpu_count(library: str) -> int:
 def _parse_device(device: Any) -> str:
     match = re.fullmatch(r"(cpu)(?::0)?|cuda(?::\d+)?", str(device).lower())
     if match is None:
-        raise InputError(f'device is {device!r}, but must be "cpu", "cuda" or such as "cuda:1".')
+        raise InputError(
+            argument("device"), f' is {device!r}, but must be "cpu", "cuda" or such as "cuda:1".'
+        )
     return match[1] or match[0]
 
 
@@ -91,7 +97,7 @@ def _existing_gpu(library: str, place: str, home: str) -> str:
 @cache
 def _open(library: str, place: str) -> Backend:
     if library == "torch":
-        require("torch", "torch", 'backend="torch"')
+        require("torch", "torch", option("backend", "torch"))
         from .torch_backend import TorchBackend
 
         return TorchBackend(place)

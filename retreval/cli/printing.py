@@ -2,45 +2,28 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..reports.text import for_terminal
+from ..errors import Message
+from ..rendering.escaping import for_terminal
 
 if TYPE_CHECKING:
     from ..report import Report
-    from ..reports.output import Printout
     from ..result import Result
-
-# The library's messages name Python's arguments. Only forms that no file name has are respelled.
-_AS_FLAGS = (
-    (r"\b(ties|empty|missing|direction|protocol|backend|device|kernel)=\"([\w:-]+)\"", r"--\1 \2"),
-    (r"\bexclude_self=True\b", "--exclude-self"),
-    (r"\bexclude_self=False\b", "--no-exclude-self"),
-    (r"\blower_is_better=True\b", "--lower-is-better"),
-    (r"Give several as a list\.", "Repeat -m for several."),
-    (r"\bignore=(?=[.,]?(\s|$))", "--ignore FILE"),
-    (
-        r"Relevance\.from_labels\(.*?cameras=\(.*?\)\)",
-        "labels with --query-cameras and --item-cameras",
-    ),
-)
+    from .output import Printout
 
 
 def tell(kind: str, message: object) -> None:
-    text = str(message)
-    for python, flag in _AS_FLAGS:
-        text = re.sub(python, flag, text)
-    _echo_aside(f"{kind}: {text}")
+    _echo_aside(f"{kind}: {message.for_shell() if isinstance(message, Message) else message}")
 
 
 def deliver_result(result: Result, flags: dict[str, Any]) -> None:
     from ..plots import summary
-    from ..reports.output import result_printout, write_per_query, write_plot
+    from .output import result_printout, write_per_query, write_plot
 
     with _printing(result_printout(result, flags["format"], flags["percent"], flags["worst"])):
         if flags["per_query"] is not None:
@@ -51,7 +34,7 @@ def deliver_result(result: Result, flags: dict[str, Any]) -> None:
 
 def deliver_report(report: Report, flags: dict[str, Any]) -> None:
     from ..plots import differences
-    from ..reports.output import report_printout, write_plot
+    from .output import report_printout, write_plot
 
     with _printing(report_printout(report, flags["format"], flags["percent"])):
         if flags["plot"] is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends.arrays import is_scipy_sparse
 from ..errors import InputError, some
-from ..loaded import Loaded
+from ..ids.loaded import Loaded
 from .buffers import check_size
 
 SUBMISSION_KEYS = ("sim_mat", "vis_ids", "txt_ids")

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..loaded import Loaded
-from ..sheet import Sheet
-from . import npy, npz, pkl, pt, safetensors, submission
+from ..errors import InputError, Part, option
+from ..ids.loaded import Loaded
+from ..text.sheet import Sheet
+from . import npy, npz, pt, safetensors
 from .contents import choose
-from .formats import TEXT, format_of
-from .label_tables import holds_labels, keeping_phrases, read_labels
-from .tables import Grid, read_matrix
+from .detection import TEXT, format_of
+from .epic import submission
+from .pickles import pkl
+from .tables.grid import Grid, read_matrix
+from .tables.label_columns import holds_labels, keeping_phrases, read_labels
 
 _READERS: dict[str, Callable[[str], Any]] = {
     ".npy": npy.read,
@@ -71,16 +73,21 @@ def load_labels(
     if values.ndim == 1:
         return loaded
     if values.ndim == 2 and isinstance(values, np.ndarray) and values.shape[1] == 1:
-        fix = "Save labels.ravel()."
+        fix: tuple[Part, ...] = ("Save labels.ravel().",)
     elif values.ndim != 2 or not isinstance(values, np.ndarray):
-        fix = "Save a dense array of that kind."
+        fix = ("Save a dense array of that kind.",)
     elif values.dtype == object or not np.isin(values, (0, 1)).all():
-        fix = f"Pick a table's column with {file}:NAME, or pass --index if its first holds ids."
+        fix = (
+            f"Pick a table's column with {file}:NAME, or pass ",
+            option("index", True),
+            " if its first holds ids.",
+        )
     else:
         return loaded
     raise InputError(
         f"{path} has shape {values.shape}, but labels are one value a row, or several columns of "
-        f"0 and 1. {fix}"
+        "0 and 1. ",
+        *fix,
     )
 
 
@@ -113,7 +120,7 @@ def _blaming(file: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"Cannot read {file}: {error}") from error
+        raise InputError(f"Cannot read {file}: ", *error.parts) from error
     except MemoryError as error:
         raise InputError(f"{file} does not fit in memory. Save it as .npy.") from error
     except Exception as error:

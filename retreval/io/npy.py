@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import pkl
 from .buffers import array_over, check_complete, mapped
+from .pickles import pkl
 
 _MAX_HEADER_BYTES = 2**16
 

@@ -17,8 +17,8 @@ from ..errors import InputError
 from .archive import Archive
 from .buffers import BFLOAT16, array_over, cell_count, check_size, mapped, widen_bfloat16
 from .contents import resolved
-from .pkl import CONTAINERS, as_file
-from .unpickling import Record, stand_ins, unpickle
+from .pickles.pkl import CONTAINERS, as_file
+from .pickles.unpickling import Record, stand_ins, unpickle
 
 # The pickled number with which the format from before torch 1.6 starts.
 LEGACY_SIGNATURE = bytes.fromhex("8a0a6cfc9c46f9206aa85019")

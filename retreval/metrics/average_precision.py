@@ -8,8 +8,8 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.places import unit_weight
 from ..ranking.ranking import Cutoff, Ranking
+from ..ranking.weights import unit_weight
 
 
 def average_precision(

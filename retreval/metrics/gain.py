@@ -6,8 +6,8 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.places import sum_between
 from ..ranking.ranking import Cutoff, Ranking
+from ..ranking.weights import sum_between
 
 # Beyond this, a sum of gains of 2^g overflows float64.
 _HIGHEST_EXPONENT = 990

@@ -1,45 +1,69 @@
-"""A metric's definition, and a metric with its options and cutoff chosen."""
+"""A metric with its options and cutoff chosen."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from ..backends import Array
 from ..ranking.ranking import Cutoff, Ranking
+from .definition import Definition, Variant
+from .registry import DEFINITIONS
+
+__all__ = ["Definition", "Metric"]  # the first release's pickles name both here
 
 
-@dataclass(frozen=True)
-class Definition:
-    """Compared by value, so that a result still finds its metrics after a copy or a pickle."""
-
-    name: str
-    per_query: Callable[..., Array]  # (ranking, cutoff=…, option=…) -> float64 values
-    cutoff: Literal["optional", "required", "refused"] = "optional"
-    # Each option's choices, the default first.
-    options: Mapping[str, tuple[str, ...]] = field(default_factory=dict, hash=False)
-    graded: bool = False  # it reads the grades, so it refuses rel=
-    averages_ties: bool = True
-    is_rank: bool = False  # lower is better, and an empty query cannot count as 0
-    median: bool = False  # the figure is the median over queries, not the mean
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
+    """It pickles and compares by its name, so a stored result outlives a change of its code."""
+
     definition: Definition
     options: tuple[tuple[str, str], ...] = ()  # sorted, and without the defaults
     rel: float | None = None
     cutoff: Cutoff = None
 
-    def __str__(self) -> str:
+    @cached_property
+    def name(self) -> str:
         """The one spelling that every other spelling of this metric shares."""
         options = [f"{key}={value}" for key, value in self.options]
         if self.rel is not None:
             options.append(f"rel={repr(self.rel).removesuffix('.0')}")
         name = self.definition.name + (f"({','.join(options)})" if options else "")
         return name if self.cutoff is None else f"{name}@{self.cutoff}"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        chosen = {"options": self.options, "rel": self.rel, "cutoff": self.cutoff}
+        return {"definition": self.definition.name, **chosen}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored = state["definition"]  # in the first release, a whole Definition
+        vars(self).update(state, definition=DEFINITIONS[getattr(stored, "name", stored)])
+
+    @property
+    def variants(self) -> list[Variant]:
+        known = self.definition.variants
+        return [known[chosen] for chosen in self.options if chosen in known]
+
+    @property
+    def averages_ties(self) -> bool:
+        return self.definition.averages_ties and all(v.averages_ties for v in self.variants)
+
+    @property
+    def finds(self) -> str:
+        """What an empty query lacks."""
+        wanted = self.definition.finds
+        return wanted if self.rel is None else f"{wanted} of grade {self.rel:g} or more"
 
     def per_query(self, ranking: Ranking) -> Array:
         """NaN where a query has nothing to find."""

@@ -6,11 +6,13 @@ import math
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 
-from ..errors import InputError, some
+from ..errors import Hint, InputError, some
 from ..ranking.ranking import Cutoff
-from .metric import Definition, Metric
-from .registry import DEFINITIONS, OPTIONS_WITHOUT_TIE_AVERAGE
+from .definition import Definition, Variant
+from .metric import Metric
+from .registry import DEFINITIONS
 
 _NAME = re.compile(r"(?P<stem>(?P<name>\w+)(?:\((?P<options>[^()]*)\))?)(?:@(?P<cutoffs>[^@()]*))?")
 
@@ -33,39 +35,40 @@ _KNOWN_AS = {
 }
 
 
-def parse_metrics(names: str | Iterable[str]) -> dict[str, Metric]:
+def parse_metrics(names: str | Iterable[str | Metric]) -> dict[str, Metric]:
     """The metrics under their names as asked; `hit@1,5` becomes two."""
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not listed:
         raise InputError('metrics is empty. Name at least one, such as "mAP".')
-    return {name: metric for text in listed for name, metric in _parse(text)}
+    found: dict[str, Metric] = {}
+    for given in listed:
+        if isinstance(given, Metric):
+            found[given.name] = given
+        else:
+            found.update(_parse(given if isinstance(given, str) else f"<{given!r}>"))
+    return found
 
 
-def check_tie_average(metric: Metric) -> None:
-    if not metric.definition.averages_ties or OPTIONS_WITHOUT_TIE_AVERAGE & set(metric.options):
-        raise InputError(
-            f'ties="average" has no closed form for {metric}. Leave that metric out, or use '
-            'ties="best" and ties="worst" to see how far ties move it.'
-        )
-
-
-def _parse(text: object) -> list[tuple[str, Metric]]:
-    match = _NAME.fullmatch("".join(text.split())) if isinstance(text, str) else None
-    if not isinstance(text, str) or match is None:
+@lru_cache(maxsize=256)
+def _parse(text: str) -> list[tuple[str, Metric]]:
+    match = _NAME.fullmatch("".join(text.split()))
+    if match is None:
         raise InputError(
             f"The metric {text!r} is not one name of the form name(option=value)@cutoff, "
-            'such as "mAP", "nDCG@10" or "mAP(norm=min)@100". Give several as a list.'
+            'such as "mAP", "nDCG@10" or "mAP(norm=min)@100". ',
+            Hint("Give several as a list.", "Repeat -m for several."),
         )
     definition = _find(match["name"], match["cutoffs"])
     options, rel = _parse_options(text, definition, match["options"] or "")
-    trapezoid = ("rule", "trapezoid") in options
-    if trapezoid and len(options) > 1:
-        raise InputError(f"{text!r}: the trapezoid rule takes no norm. Leave norm out.")
+    alone = [pair for pair in options if definition.variants.get(pair, Variant()).stands_alone]
+    if alone and len(options) > 1:
+        other = next(key for key, value in options if (key, value) != alone[0])
+        raise InputError(f"{text!r}: {'='.join(alone[0])} takes no {other}. Leave {other} out.")
     if match["cutoffs"] is None:
         if definition.cutoff == "required":
             raise InputError(f"{text!r} needs a cutoff, such as {match['stem']}@10.")
         return [(text, Metric(definition, options, rel))]
-    if definition.cutoff == "refused" or trapezoid:
+    if definition.cutoff == "refused" or alone:
         raise InputError(f"{text!r}: {match['stem']} takes no cutoff. Leave it out.")
     cutoffs = match["cutoffs"].split(",")
     return [
@@ -78,7 +81,7 @@ def _parse(text: object) -> list[tuple[str, Metric]]:
 
 
 def _find(name: str, cutoffs: str | None) -> Definition:
-    known = {definition.name.lower(): definition for definition in DEFINITIONS}
+    known = {spelling.lower(): definition for spelling, definition in DEFINITIONS.items()}
     if name.lower() in known:
         return known[name.lower()]
     if name.lower() == "r":
@@ -90,7 +93,7 @@ def _find(name: str, cutoffs: str | None) -> Definition:
     offers = {key: definition.name for key, definition in known.items()} | _KNOWN_AS
     nearest = dict.fromkeys(offers[key] for key in get_close_matches(name.lower(), offers))
     hint = f" The nearest: {', '.join(nearest)}." if nearest else ""
-    everything = ", ".join(definition.name for definition in DEFINITIONS)
+    everything = ", ".join(DEFINITIONS)
     raise InputError(f"The metric {name!r} is unknown.{hint} All metrics: {everything}.")
 
 

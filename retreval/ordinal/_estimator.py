@@ -6,17 +6,17 @@ import inspect
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..backends import choose_backend
+from ..choices import ORDINAL_METHODS, ORDINAL_RECIPES, OrdinalMethod, OrdinalRecipe
 from ..errors import InputError, check_choice, some
 from . import _inputs
 from ._fitted import Fitted
-from ._heads import HEADS
 from ._model_file import read_model, write_model
-from ._recipes import RECIPES, choose_recipe
+from ._recipes import choose_recipe
 from ._scaler import Scaler
 from ._training import train
 
@@ -45,8 +45,8 @@ class OrdinalRegressor:
 
     def __init__(
         self,
-        method: str = "niu",
-        recipe: str = "default",
+        method: OrdinalMethod = "niu",
+        recipe: OrdinalRecipe = "default",
         device: Any = None,
         random_state: Any = None,
         *,
@@ -68,10 +68,10 @@ class OrdinalRegressor:
         self.learning_rate = learning_rate
         self.progress = progress
 
-    def fit(self, x: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, x: Any, y: Any, sample_weight: Any = None) -> OrdinalRegressor:
         """Train on `x`, shaped (rows, features), and one label a row."""
-        method = check_choice("method", self.method, HEADS)
-        recipe_name = check_choice("recipe", self.recipe, RECIPES)
+        method = check_choice("method", self.method, ORDINAL_METHODS)
+        recipe_name = check_choice("recipe", self.recipe, ORDINAL_RECIPES)
         _inputs.check_schedule(self.epochs, self.batch_size, self.learning_rate)
         random = _inputs.random_generator(self.random_state)
         device = choose_backend(x, "torch", self.device).device
@@ -132,10 +132,10 @@ class OrdinalRegressor:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as one safetensors file, whole or not at all."""
-        write_model(path, self._require_fitted())
+        write_model(path, fitted_of(self))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], device: Any = None) -> Self:
+    def load(cls, path: str | os.PathLike[str], device: Any = None) -> OrdinalRegressor:
         """Read a model onto `device`, by default the CPU, wherever it was trained."""
         fitted = read_model(path)
         fitted.network.to(choose_backend(None, "torch", device).device)
@@ -145,7 +145,7 @@ class OrdinalRegressor:
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: Any) -> OrdinalRegressor:
         known = self.get_params()
         if unknown := [name for name in params if name not in known]:
             raise InputError(f"There is no parameter {unknown[0]!r}; there are {some(known, 20)}.")
@@ -168,7 +168,7 @@ class OrdinalRegressor:
         # As a classifier it gets stratified folds, so that every fold sees the rare levels.
         return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
 
-    def _adopt(self, fitted: Fitted) -> Self:
+    def _adopt(self, fitted: Fitted) -> OrdinalRegressor:
         self._fitted = fitted
         self.classes_ = fitted.levels
         self.n_features_in_ = len(fitted.scaler.mean)
@@ -177,13 +177,8 @@ class OrdinalRegressor:
             self.feature_names_in_ = np.array(fitted.columns, dtype=object)
         return self
 
-    def _require_fitted(self) -> Fitted:
-        if not hasattr(self, "_fitted"):
-            raise _not_fitted_error()
-        return self._fitted
-
     def _probabilities_above(self, x: Any) -> np.ndarray:
-        fitted = self._require_fitted()
+        fitted = fitted_of(self)
         features = _inputs.feature_matrix(x, fitted.columns)
         if features.shape[1] != self.n_features_in_:
             raise InputError(
@@ -191,6 +186,13 @@ class OrdinalRegressor:
                 f"{self.n_features_in_}. Pass the same columns, in the same order."
             )
         return fitted.probabilities_above(features)
+
+
+def fitted_of(model: OrdinalRegressor) -> Fitted:
+    """For the rest of the package."""
+    if not hasattr(model, "_fitted"):
+        raise _not_fitted_error()
+    return model._fitted
 
 
 def _not_fitted_error() -> Exception:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from ..choices import OrdinalRecipe
 from ._network import Ensemble
 from ._scaler import Scaler
 
@@ -17,7 +18,7 @@ _BLOCK_ROWS = 4096
 class Fitted:
     network: Ensemble
     scaler: Scaler
-    recipe: str
+    recipe: OrdinalRecipe
     levels: np.ndarray
     columns: list[str] | None
     target: str | None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.arrays import as_matrix, is_scipy_sparse, library_of, to_numpy
-from ..errors import InputError, some
+from ..errors import InputError, first_true, first_true_cell, option, some, warn
 
 MAX_LEVELS = 500
 _NUMBERS = (Real, Decimal, np.bool_)
@@ -37,7 +36,8 @@ def feature_matrix(x: Any, names: Sequence[str] | None) -> np.ndarray:
         x = _numbers_from_cells(x, names)
     # Sums depend on the memory layout in their last bits, and training would amplify that.
     matrix = np.ascontiguousarray(to_numpy(as_matrix("x", x, "(rows, features)")), np.float64)
-    for row, column in np.argwhere(~np.isfinite(matrix))[:1]:
+    if cell := first_true_cell(~np.isfinite(matrix)):
+        row, column = cell
         fault = "a missing value (NaN)" if np.isnan(matrix[row, column]) else "an infinite value"
         raise InputError(
             f"x has {fault} in {_place(row, column, names)}. Fill it in, or remove the row."
@@ -94,7 +94,7 @@ def label_vector(y: Any, n_rows: int) -> np.ndarray:
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(f"y has shape {labels.shape}, but must be ({n_rows},): one label a row.")
     labels = labels.reshape(-1)
-    for row in np.flatnonzero(pd.isna(labels))[:1]:
+    if (row := first_true(pd.isna(labels))) is not None:
         raise InputError(f"y has a missing value in row {row}. Fill it in, or remove the row.")
     return labels
 
@@ -133,10 +133,11 @@ def find_levels(labels: np.ndarray, order: Any) -> np.ndarray:
             "If the label is a continuous measure, group it into levels first."
         )
     if order is None and len(levels) > 1 and isinstance(levels[0], str):
-        warnings.warn(
+        warn(
             f"The levels are text, so they are taken in alphabetical order: {some(levels, 10)}. "
-            "If that is not their order, list them, lowest first, in levels= or --levels.",
-            stacklevel=3,
+            "If that is not their order, list them, lowest first, in ",
+            option("levels"),
+            ".",
         )
     return levels
 
@@ -186,8 +187,10 @@ def _weights(argument: str, values: Any, count: int) -> np.ndarray:
         raise InputError(f"{argument} must hold numbers ({error}).") from error
     if weights.shape != (count,):
         raise InputError(f"{argument} has shape {weights.shape}, but must be ({count},).")
-    for wrong in weights[~np.isfinite(weights) | (weights < 0)][:1]:
-        raise InputError(f"{argument} holds {wrong:g}, but weights must be finite and 0 or more.")
+    if (at := first_true(~np.isfinite(weights) | (weights < 0))) is not None:
+        raise InputError(
+            f"{argument} holds {weights[at]:g}, but weights must be finite and 0 or more."
+        )
     if not weights.any():
         raise InputError(f"{argument} is zero throughout. Give some rows a positive weight.")
     return weights / weights.max()

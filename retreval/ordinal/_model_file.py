@@ -14,7 +14,7 @@ import safetensors.numpy
 import torch
 
 from ..errors import InputError
-from ..files import replacing
+from ..support.atomic_write import replacing
 from ._fitted import Fitted
 from ._inputs import MAX_LEVELS
 from ._network import Architecture, Ensemble

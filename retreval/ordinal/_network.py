@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from ..choices import OrdinalMethod
 from ._heads import HEADS
 
 
@@ -65,7 +66,9 @@ _LAYERS = {"classic": _classic_layer, "silu": _silu_layer}
 
 
 class Ensemble(nn.Module):
-    def __init__(self, shape: Architecture, method: str, n_inputs: int, n_levels: int) -> None:
+    def __init__(
+        self, shape: Architecture, method: OrdinalMethod, n_inputs: int, n_levels: int
+    ) -> None:
         super().__init__()
         self.architecture = shape
         self.method = method

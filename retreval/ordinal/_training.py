@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..choices import OrdinalMethod
 from ..errors import InputError
-from ..progress import progress_bar
+from ..support.progress import progress_bar
 from ._network import Ensemble
 from ._recipes import Recipe
 from ._splits import member_splits
@@ -41,7 +42,7 @@ def train(
     weights: np.ndarray,
     *,
     n_levels: int,
-    method: str,
+    method: OrdinalMethod,
     recipe: Recipe,
     device: torch.device,
     random: np.random.Generator,

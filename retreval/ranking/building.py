@@ -9,8 +9,6 @@ from ..backends.lists import Lists
 from .contract import Ranks
 from .ranking import Ranking, Ties
 
-TIE_RULES = ("first", "last", "best", "worst", "average")
-
 
 def build_ranking(
     ranks: Ranks, probes: Lists, ignored: Array | None, levels: Lists, length: int, rule: str

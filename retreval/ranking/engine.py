@@ -10,12 +10,11 @@ from typing import Any
 
 from ..backends import Array, Backend, choose_backend
 from ..backends.arrays import device_of
-from ..backends.memory import MEGABYTE, parse_bytes
+from ..backends.budget import MEGABYTE, parse_bytes
+from ..choices import KERNELS
 from ..errors import InputError, check_choice
-from . import sort
+from . import sort_ranker as sort
 from .contract import Ranker, Ranks
-
-KERNELS = ("auto", "sort", "count")
 
 # Below this, sorting takes less time than loading the compiled kernels does.
 _COUNT_FROM_CELLS = 500_000
@@ -62,11 +61,11 @@ def choose_engine(
         return Engine(name, chosen, rank, sort.BYTES_PER_CELL, 0, budget, threads)
     if not chosen.on_gpu:
         from ..backends.compiled_backend import COMPILED
-        from .count import rank_by_counting
+        from .cpu_ranker import rank_by_counting
 
         return Engine(name, COMPILED, rank_by_counting, 0, 0, budget, threads)
 
-    from . import cuda
+    from . import cuda_ranker as cuda
 
     size = sample.dtype.itemsize
     if memory is None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..backends import Array, Backend
 from ..backends.lists import Lists
-from .places import MOST_TABLED, Weight, sum_between, unit_weight, weight_table
+from .weights import MOST_TABLED, Weight, sum_between, unit_weight, weight_table
 
 Cutoff: TypeAlias = int | Literal["R"] | None
 

@@ -11,7 +11,7 @@ from ..backends.arrays import type_name
 from ..backends.lists import Lists
 from ..errors import InputError
 from ..scores.matrix import Matrix
-from .source import ListReader, Source
+from .readers import ListReader, Source
 
 
 class Dense(Source):

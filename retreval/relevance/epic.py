@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..delimited import Table, read_table
-from ..errors import InputError
+from ..errors import InputError, first_true
+from ..text.named_columns import Table, read_table
 
 CLIPS_FILE = "EPIC_100_retrieval_test.csv"
 SENTENCES_FILE = "EPIC_100_retrieval_test_sentence.csv"
@@ -71,7 +71,7 @@ def _rows_by_id(table: Table) -> dict[str, int]:
 
 def _verbs(clips: Table) -> list[int]:
     verbs = clips.numbers("verb_class")
-    for row in np.flatnonzero(verbs % 1)[:1]:
+    if (row := first_true(verbs % 1)) is not None:
         raise InputError(
             f"{clips.place(row, 'verb_class')} holds {verbs[row]}, but must be a whole number."
         )

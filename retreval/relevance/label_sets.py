@@ -10,11 +10,11 @@ import numpy as np
 
 from ..backends import Backend
 from ..backends.arrays import library_of, to_numpy
+from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.lists import Lists, bounds_of
-from ..backends.memory import MEGABYTE, cut_evenly
-from ..errors import InputError
+from ..errors import InputError, first_true_cell
 from .labels import number_labels, number_values
-from .source import CachingSource, ListReader, class_reader
+from .readers import CachingSource, ListReader, class_reader
 from .summary import with_summary
 
 Sets: TypeAlias = list[frozenset[int]]
@@ -89,7 +89,8 @@ class LabelSets(CachingSource):
 
 
 def sets_of_multi_hot(argument: str, matrix: np.ndarray) -> Sets:
-    for row, column in np.argwhere((matrix != 0) & (matrix != 1))[:1]:
+    if cell := first_true_cell((matrix != 0) & (matrix != 1)):
+        row, column = cell
         raise InputError(
             f"{argument} is 2-D, so it must be multi-hot, but it holds {matrix[row, column]} at "
             f"row {row}, column {column}. Use 0 and 1, or Relevance.from_label_sets for lists of "

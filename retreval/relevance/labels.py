@@ -12,7 +12,7 @@ from ..backends import HOST, Backend
 from ..backends.arrays import is_scipy_sparse, to_numpy
 from ..backends.lists import Lists, bounds_of
 from ..errors import InputError
-from .source import CachingSource, ListReader, class_reader
+from .readers import CachingSource, ListReader, class_reader
 from .summary import with_summary
 
 
@@ -57,7 +57,8 @@ def number_labels(arguments: Sequence[str], sides: Sequence[Sequence[Any]]) -> l
             distinct = dict.fromkeys(labels)
         except TypeError as error:
             raise _not_single_labels(argument) from error
-        for label in filter(_is_missing, distinct):
+        if missing := list(filter(_is_missing, distinct)):
+            label = missing[0]
             at = next(at for at, held in enumerate(labels) if held is label)
             seen = "NaN" if isinstance(label, float) else label
             raise InputError(f"{argument} holds {seen} as label number {at}. Give it a label.")

@@ -8,12 +8,12 @@ import numpy as np
 
 from ..backends import HOST, Backend, choose_backend
 from ..backends.arrays import as_numbers, as_shape, device_of, type_name
+from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.lists import Lists, bounds_of
-from ..backends.memory import MEGABYTE, cut_evenly
-from ..errors import InputError
+from ..errors import InputError, first_true
 from ..scores.matrix import Matrix
 from .dense import Dense, not_finite
-from .source import CachingSource, ListReader
+from .readers import CachingSource, ListReader
 from .summary import with_summary
 
 _READ_AT_ONCE = 32 * MEGABYTE
@@ -73,13 +73,13 @@ def pairs_of_indices(rows: Any, columns: Any, grades: Any, shape: Any) -> Pairs:
             f"rows, columns and grades have shapes {rows.shape}, {columns.shape} and "
             f"{grades.shape}, but must each have one entry a pair."
         )
-    for at in np.flatnonzero(~np.isfinite(grades))[:1]:
+    if (at := first_true(~np.isfinite(grades))) is not None:
         raise not_finite(grades[at], f"row {rows[at]}, column {columns[at]}")
     cells = rows * shape[1] + columns
     order = np.argsort(cells, kind="stable")
     cells, grades = cells[order], grades[order]
     repeats = np.diff(cells, prepend=-1) == 0
-    for at in np.flatnonzero(repeats & (grades != np.roll(grades, 1)))[:1]:
+    if (at := first_true(repeats & (grades != np.roll(grades, 1)))) is not None:
         row, column = divmod(cells[at], shape[1])
         raise InputError(
             f"The pair at row {row}, column {column} is listed twice, with grades "
@@ -98,7 +98,7 @@ def _indices(argument: str, values: Any, count: int) -> np.ndarray:
             f"{argument} holds {indices.dtype} values of shape {indices.shape}, but must be a flat "
             "list of integers, one a pair."
         )
-    for at in np.flatnonzero((indices < 0) | (indices >= count))[:1]:
+    if (at := first_true((indices < 0) | (indices >= count))) is not None:
         raise InputError(
             f"{argument}[{at}] is {indices[at]}, but shape allows 0 to {count - 1}. "
             "Indices count from 0."

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from ..backends.arrays import is_scipy_sparse
-from ..entries import Entries, entries_from_dict
 from ..errors import InputError
-from ..ids import positions_of
-from ..loaded import Loaded
+from ..ids.entries import Entries, entries_from_dict
+from ..ids.loaded import Loaded
+from ..ids.matching import positions_of
 from ..scores.matrix import Matrix
 from .label_sets import LabelSets, number_sets, sets_of_multi_hot
 from .labels import EqualLabels, as_labels, number_labels, number_values
 from .pairs import pairs_of_indices, pairs_of_matrix, pairs_of_sparse
-from .source import Source
+from .readers import Source
 
 _LABELS = ("query_labels", "item_labels")
 _CAMERAS = ("cameras[0]", "cameras[1]")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..backends import Array
+from ..backends.budget import cut
 from ..backends.lists import Lists, Summary, bounds_of
-from ..backends.memory import cut
 
 _ENTRIES_AT_ONCE = 1_000_000
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from ..backends import HOST, Array, Backend, choose_backend
 from ..backends.arrays import device_of, is_float, to_numpy, type_name
-from ..backends.memory import MEGABYTE, cut_evenly
-from ..errors import InputError, check_choice
+from ..backends.budget import MEGABYTE, cut_evenly
+from ..choices import SIMILARITIES, Similarity
+from ..errors import InputError, check_choice, first_true, option
 from .matrix import Matrix
 from .source import Block, BlockReader, Scores
-
-SIMILARITIES = ("cosine", "dot", "euclidean", "hamming")
 
 _CHECKED_AT_ONCE = 8 * MEGABYTE
 _CENTRE_SAMPLE = 255
@@ -28,7 +27,7 @@ class Embeddings(Scores):
 
     is_similarity = True
 
-    def __init__(self, queries: Any, items: Any = None, similarity: str = "cosine") -> None:
+    def __init__(self, queries: Any, items: Any = None, similarity: Similarity = "cosine") -> None:
         self._similarity = check_choice("similarity", similarity, SIMILARITIES)
         self.one_set = items is None
         first = Matrix(queries, argument="queries", axes="(count, dimensions)")
@@ -126,18 +125,19 @@ class Embeddings(Scores):
         return np.concatenate(lengths or [np.empty(0)])
 
     def _check_peaks(self, argument: str, peaks: np.ndarray, start: int) -> None:
-        for row in np.flatnonzero(~np.isfinite(peaks))[:1]:
+        if (row := first_true(~np.isfinite(peaks))) is not None:
             seen = "NaN" if np.isnan(peaks[row]) else "an infinite value"
             raise InputError(
                 f"{argument} holds {seen} in row {start + row}. Embeddings must be finite: check "
                 "the model's output."
             )
-        if self._similarity == "cosine":
-            for row in np.flatnonzero(peaks == 0)[:1]:
-                raise InputError(
-                    f"{argument} holds a zero vector in row {start + row}, which has no cosine "
-                    'similarity. Remove it, or pass similarity="dot".'
-                )
+        if self._similarity == "cosine" and (row := first_true(peaks == 0)) is not None:
+            raise InputError(
+                f"{argument} holds a zero vector in row {start + row}, which has no cosine "
+                "similarity. Remove it, or pass ",
+                option("similarity", "dot"),
+                ".",
+            )
 
 
 def _check_codes(argument: str, codes: set[float]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backends import Array, Backend
 from ..backends.arrays import as_matrix
-from ..loaded import Loaded
+from ..ids.loaded import Loaded
 from .source import Block, BlockReader, Scores
 
 # A file of more than this many budgets may not stay in the page cache.

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..backends import HOST, Array, Backend
-from ..backends.arrays import as_matrix, is_float
+from ..backends.arrays import as_matrix
 from ..backends.lists import bounds_of
-from ..entries import Entries, entries_from_dict
-from ..errors import InputError
+from ..errors import InputError, first_true, first_true_cell
+from ..ids.entries import Entries, entries_from_dict
 from .source import PADDING, UNJUDGED, Block, BlockReader, Scores
 
 # The padded scores and items, and the search for each item among the probes.
@@ -50,21 +50,22 @@ class Run:
                 f"indices has shape {items.shape} and scores {values.shape}, but must be equal."
             )
         items = items.astype(np.int64)
-        for row, column in np.argwhere(items < -1)[:1]:
+        if cell := first_true_cell(items < -1):
+            row, column = cell
             raise InputError(
                 f"indices holds {items[row, column]} at row {row}, column {column}, but must hold "
                 "item numbers from 0, or -1 for none."
             )
-        if is_float(values):
-            for row, column in np.argwhere(np.isnan(values) & (items >= 0))[:1]:
-                raise InputError(
-                    f"scores holds NaN at row {row}, column {column}, which has no rank. "
-                    "Give it a number, or its index -1."
-                )
+        if cell := first_true_cell((values != values) & (items >= 0)):
+            raise InputError(
+                f"scores holds NaN at row {cell[0]}, column {cell[1]}, which has no rank. "
+                "Give it a number, or its index -1."
+            )
         # In the order of the items, so that ties break as they would in the whole matrix.
         order = np.argsort(items, axis=1)
         items, values = (np.take_along_axis(array, order, axis=1) for array in (items, values))
-        for row, column in np.argwhere((items[:, 1:] == items[:, :-1]) & (items[:, 1:] >= 0))[:1]:
+        if cell := first_true_cell((items[:, 1:] == items[:, :-1]) & (items[:, 1:] >= 0)):
+            row, column = cell
             raise InputError(
                 f"indices lists item {items[row, column]} twice in row {row}. Keep one."
             )
@@ -94,7 +95,7 @@ class RunScores(Scores):
                 f"The run has {len(items):,} queries, but relevance has shape {shape}. "
                 "It must be (queries, all items)."
             )
-        for row in np.flatnonzero(items[:, -1] >= shape[1])[:1]:
+        if (row := first_true(items[:, -1] >= shape[1])) is not None:
             raise InputError(
                 f"The run lists item {items[row, -1]} in row {row}, but relevance has shape "
                 f"{shape}. It must be (queries, all items), not only the retrieved ones."

@@ -5,12 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import NamedTuple, Self
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..backends import Array, Backend
-from ..ids import positions_of
+from ..ids.matching import positions_of
+
+Self = TypeVar("Self", bound="Scores")
 
 
 class Block(NamedTuple):
@@ -56,7 +58,7 @@ class Scores(ABC):
         """The most cells that one query has."""
         return self.shape[1 - axis]
 
-    def select(self, rows: np.ndarray | None, columns: np.ndarray | None) -> Self:
+    def select(self: Self, rows: np.ndarray | None, columns: np.ndarray | None) -> Self:
         """These rows and columns, without copying a score."""
         selected = copy(self)
         shape, picks = list(self.shape), list(self.picks)
@@ -69,7 +71,7 @@ class Scores(ABC):
         selected.shape, selected.picks = (shape[0], shape[1]), tuple(picks)
         return selected
 
-    def in_order_of(self, ids: Sequence[np.ndarray | None], sides: tuple[str, str]) -> Self:
+    def in_order_of(self: Self, ids: Sequence[np.ndarray | None], sides: tuple[str, str]) -> Self:
         """Rows and columns each follow `ids` if both sides have any, and else keep their places."""
         rows, columns = (
             None if wanted is None or own is None else positions_of(wanted, own, what, sides)

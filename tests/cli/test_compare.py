@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from retreval.file_inputs import name_systems
+from retreval.cli.file_inputs import name_systems
 
 COMPARE = "compare scores.npy perfect.npy --relevance relevance.npy -m MRR"
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import retreval
-from retreval import demo, diagnostics
+from retreval.cli import demo_data as demo
+from retreval.cli import diagnostics
 
 
 def grades_of(label_sets, rows):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from retreval import file_inputs
+from retreval.cli import file_inputs
 
 RETREVAL = [sys.executable, "-m", "retreval"]
 SCORE = ["score", "scores.npy", "relevance.npy", "-m", "MRR"]
@@ -54,7 +54,7 @@ def test_ctrl_c_ends_with_no_traceback_and_no_file(shell):
 
 def test_ctrl_c_is_not_lost_where_python_drops_exceptions(shell):
     program = (
-        "import signal, retreval.cli, retreval.file_inputs as inputs\n"
+        "import signal, retreval.cli, retreval.cli.file_inputs as inputs\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "class Doomed:\n"
         "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"

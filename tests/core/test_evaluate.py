@@ -11,8 +11,8 @@ import torch
 
 import retreval
 from retreval import Embeddings, InputError, Relevance
+from retreval.backends.budget import parse_bytes
 from retreval.backends.devices import gpu_count
-from retreval.backends.memory import parse_bytes
 from tests.engines import SECOND_DEVICE, Engine
 
 SCORES = np.array([[3.0, 2, 1], [1, 2, 3], [2, 3, 1]])
@@ -93,7 +93,8 @@ def test_many_ties_warn_unless_a_rule_was_chosen():
 
     with pytest.warns(UserWarning, match='50% of the relevant.*"average"') as caught:
         result = retreval.evaluate(scores, grades, "mAP")
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         retreval.evaluate(scores, grades, "mAP", ties="first")
         retreval.evaluate(scores, grades, "mAP", ignore=[0, 1, 0, 0])
 

@@ -5,7 +5,7 @@ import pytest
 
 import retreval
 from retreval import Embeddings, InputError, Relevance, Run
-from retreval.loaded import Loaded
+from retreval.ids.loaded import Loaded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*are tied")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from retreval.kernels.cuda_program import Program
 from retreval.kernels.cuda_tiling import Limits
-from retreval.ranking import cuda
+from retreval.ranking import cuda_ranker as cuda
 
 FLOATS = ("float16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))

@@ -8,7 +8,7 @@ import pytest
 
 from retreval.backends.numpy_backend import NumpyBackend
 from retreval.errors import InputError
-from retreval.ranking import cuda
+from retreval.ranking import cuda_ranker as cuda
 
 
 class SecondCard(NumpyBackend):

@@ -8,9 +8,9 @@ import pytest
 import retreval
 from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
-from retreval.demo import generate
-from retreval.ranking.cuda import cuda_ranker
-from retreval.ranking.sort import rank_by_sorting
+from retreval.cli.demo_data import generate
+from retreval.ranking.cuda_ranker import cuda_ranker
+from retreval.ranking.sort_ranker import rank_by_sorting
 
 SPIN_CYCLES = 200_000_000  # about a tenth of a second
 

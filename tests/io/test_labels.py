@@ -70,7 +70,7 @@ def test_a_key_picks_a_column(write):
 def test_a_first_word_that_may_be_a_header_asks_for_the_flag(write):
     path = write("species\ncat\ndog\ncat\ndog\n")
 
-    with pytest.raises(InputError, match=r"--header .* --no-header"):
+    with pytest.raises(InputError, match=r"header=True .* header=False"):
         load_labels(path)
     assert load_labels(path, header=True).values[0] == "cat"
     assert load_labels(path, header=False).values[0] == "species"

@@ -102,7 +102,7 @@ def test_pickles_of_other_releases_load(path):
     [
         ([[1, 2], [3]], "different lengths"),
         (["cat", None], "cell 1 is missing"),
-        (pd.Series(["cat", None]), "cell 1 is"),
+        (pd.Series(["cat", None], dtype=object), "cell 1 is"),
         (pd.Series(["cat", None], dtype="category"), "missing"),
         (pd.Series([1, None], dtype="Int64"), "missing"),
         ({"epoch": 3}, "no array"),

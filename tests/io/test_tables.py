@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from retreval import InputError, sheet, text_files
+from retreval import InputError
 from retreval.io import load
+from retreval.text import pieces as text_files
+from retreval.text import sheet
 
 SCORES = [[0.5, 0.25, 1.5], [2.5, -1.25, 0.125], [0.75, 3.5, 1e-05]]
 ROWS, COLUMNS = ["007", "NA x", "q3"], ["a", "b", "ç"]
@@ -108,7 +110,7 @@ def test_other_layouts(write, text, rows, columns):
 def test_numbers_that_may_be_ids_ask_for_the_flag(write, text, flag, without_ids):
     path = write(text)
 
-    with pytest.raises(InputError, match=f"--{flag} .* --no-{flag}"):
+    with pytest.raises(InputError, match=f"{flag}=True .* {flag}=False"):
         load(path)
     assert load(path, **{flag: True}).values.tolist() == without_ids
     np.testing.assert_array_equal(load(path, **{flag: False}), np.loadtxt(path, delimiter=","))
@@ -141,12 +143,12 @@ def test_a_faulty_cell_anywhere_is_named_by_row_and_column(write, text, fault):
         ("0.5,1.5,2.5\n0.5,1.5,\n", "row 2, column 3 is empty"),
         ("a,b,c\n0.5,1.5,\n", "row 2, column 3 is empty"),
         ("0.5,1.5\n0.5,1.5,2.5\n0.5,1.5\n", "row 2 has 3 cells"),
-        (",1,0\n1,0,0\n1,0,1\n", "row 1, column 1 is empty.*--header and --index"),
+        (",1,0\n1,0,0\n1,0,1\n", "row 1, column 1 is empty.*header=True and index=True"),
         (",a,b\nx,1,2\n,3,4\nz,5,6\n", "row 3, column 1 is empty"),
         (",a,,c\nx,1,2,3\n", "row 1, column 3 is empty"),
-        ("1,234;5\n2,500;6\n", "--decimal"),
-        ("0,5;1.5\n0,25;2\n", "--decimal"),
-        ("0.5:1.5\n2.5:3.5\n", "--separator"),
+        ("1,234;5\n2,500;6\n", "decimal="),
+        ("0,5;1.5\n0,25;2\n", "decimal="),
+        ("0.5:1.5\n2.5:3.5\n", "separator="),
         ('0.5,"1.5\n2.5,3.5\n', "quotation mark"),
         ("a,b,c\n", "no numbers"),
         (",a,b\nx,,\ny,1,2\n", "row 2, column 2 is empty"),
@@ -176,7 +178,7 @@ def test_stated_options_settle_a_file(write):
 def test_another_encoding_must_be_stated(write, encoding):
     path = write(WITH_IDS.encode(encoding))
 
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match="encoding="):
         load(path)
     assert contents(load(path, encoding=encoding)) == (SCORES, ROWS, COLUMNS)
 

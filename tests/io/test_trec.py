@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import retreval
-from retreval import InputError, text_files
-from retreval.io import trec
-from retreval.io.fields import Fields
-from retreval.io.trec import read_qrels, read_run
+from retreval import InputError
+from retreval.io.runs import trec
+from retreval.io.runs.fields import Fields
+from retreval.io.runs.trec import read_qrels, read_run
+from retreval.text import pieces as text_files
 
 RUN = "007 Q0 NA 1 0.30000000000000004 run\n7 Q0 d#1 1 -inf run\n007 Q0 007 2 0.3 run more words\n"
 RUN_AS_DICT = {"007": {"NA": 0.1 + 0.2, "007": 0.3}, "7": {"d#1": float("-inf")}}
@@ -121,7 +122,7 @@ def test_unreadable_files_give_one_message(tmp_path, write):
         ("", "empty"),
         ("# only this\n", "empty"),
         (gzip.compress(RUN.encode())[:-9], "truncated"),
-        (RUN.encode("utf-16"), "--encoding"),
+        (RUN.encode("utf-16"), "encoding="),
     ]:
         with pytest.raises(InputError, match=cause):
             read_run(write(content))

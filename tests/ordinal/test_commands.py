@@ -11,8 +11,8 @@ from click.testing import CliRunner
 from sklearn import metrics
 
 from retreval.cli import main
+from retreval.cli.ordinal_files.confusion import Confusion
 from retreval.ordinal import OrdinalRegressor
-from retreval.ordinal._report import Report
 
 NAMES = np.array(["low", "medium", "high"])
 TRAIN = "train data.csv --target grade --out new --epochs 8"
@@ -94,7 +94,7 @@ def test_evaluate_agrees_with_scikit_learn(frame):
 
 
 def test_kappa_is_undefined_where_there_is_only_one_level():
-    report = Report([1, 2], np.array([[4, 0], [0, 0]]), "file")
+    report = Confusion([1, 2], np.array([[4, 0], [0, 0]]), "file")
     assert report.to_dict()["metrics"]["quadratic_kappa"] is None
     assert "n/a" in report.text()
 

@@ -1,7 +1,7 @@
 import csv
 import io
 
-from retreval.reports.table import Number, Table
+from retreval.rendering.table import Number, Table
 
 TABLE = Table(
     ["system", "mAP"],

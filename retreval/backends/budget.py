@@ -1,0 +1,54 @@
+"""The memory budget, and ranges of queries that fit it."""
+
+from __future__ import annotations
+
+import math
+import re
+from itertools import pairwise
+from numbers import Real
+
+import numpy as np
+
+from ..errors import InputError, argument
+
+MEGABYTE = 10**6
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
+
+
+def parse_bytes(memory: object) -> int:
+    """A number of bytes, or text such as "512MB" or "1.5 GiB"."""
+    size = math.nan
+    if isinstance(memory, str) and (match := _SIZE.fullmatch(memory.strip().lower())):
+        power = " kmgt".index(match[2] or " ")
+        size = float(match[1]) * (1024 if match[3] else 1000) ** power
+    elif isinstance(memory, Real) and not isinstance(memory, bool):
+        size = float(memory)
+    if not 1 <= size < math.inf:
+        raise InputError(
+            argument("memory"),
+            f' is {memory!r}, but must be a positive number of bytes or such as "512MB".',
+        )
+    return int(size)
+
+
+def cut(totals: np.ndarray, limit: float, multiple_of: int = 1) -> list[tuple[int, int]]:
+    """Ranges of queries of about equal cost, none more than one query above `limit`.
+
+    `totals` is the running cost before each query and after the last.
+    """
+    queries, whole = totals.size - 1, int(totals[-1] - totals[0])
+    count = math.ceil(whole / max(limit, 1))
+    if count <= 1:
+        return [(0, queries)] if queries else []
+    count = math.ceil(count / multiple_of) * multiple_of
+    if count >= queries:
+        return list(pairwise(range(queries + 1)))
+    inner = np.searchsorted(totals, totals[0] + np.arange(1, count) * (whole / count))
+    return list(pairwise(dict.fromkeys([0, *inner.tolist(), queries])))
+
+
+def cut_evenly(queries: int, cost_each: int, limit: float) -> list[tuple[int, int]]:
+    """Ranges of at least one query, within `limit`."""
+    step = max(1, int(limit // max(cost_each, 1)))
+    return [(start, min(start + step, queries)) for start in range(0, queries, step)]

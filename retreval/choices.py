@@ -1,0 +1,31 @@
+"""The values that arguments take. Editors complete them; the checks and the flags read them."""
+
+from typing import Literal, TypeAlias, get_args
+
+ProtocolName: TypeAlias = Literal["epic", "image-text", "metric-learning", "reid", "oxford", "trec"]
+Side: TypeAlias = Literal["rows", "columns"]
+Directions: TypeAlias = Literal["rows", "columns", "both"]
+TieRule: TypeAlias = Literal["first", "last", "best", "worst", "average"]
+EmptyRule: TypeAlias = Literal["skip", "zero", "error"]
+MissingRule: TypeAlias = Literal["zero", "skip"]
+Similarity: TypeAlias = Literal["cosine", "dot", "euclidean", "hamming"]
+BackendName: TypeAlias = Literal["auto", "numpy", "torch", "cupy"]
+KernelName: TypeAlias = Literal["auto", "count", "sort"]
+OutputFormat: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
+PairedTest: TypeAlias = Literal["t", "permutation"]
+OrdinalMethod: TypeAlias = Literal["niu", "coral", "corn"]
+OrdinalRecipe: TypeAlias = Literal["default", "classic"]
+
+PROTOCOL_NAMES: tuple[ProtocolName, ...] = get_args(ProtocolName)
+SIDES: tuple[Side, ...] = get_args(Side)
+DIRECTIONS: tuple[Directions, ...] = get_args(Directions)
+TIE_RULES: tuple[TieRule, ...] = get_args(TieRule)
+EMPTY_RULES: tuple[EmptyRule, ...] = get_args(EmptyRule)
+MISSING_RULES: tuple[MissingRule, ...] = get_args(MissingRule)
+SIMILARITIES: tuple[Similarity, ...] = get_args(Similarity)
+BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
+KERNELS: tuple[KernelName, ...] = get_args(KernelName)
+FORMATS: tuple[OutputFormat, ...] = get_args(OutputFormat)
+TESTS: tuple[PairedTest, ...] = get_args(PairedTest)
+ORDINAL_METHODS: tuple[OrdinalMethod, ...] = get_args(OrdinalMethod)
+ORDINAL_RECIPES: tuple[OrdinalRecipe, ...] = get_args(OrdinalRecipe)

@@ -1,0 +1,1 @@
+"""What `retreval ordinal` does with its tables."""

@@ -1,0 +1,109 @@
+"""Paired tests, bootstrap intervals and Holm's correction, on per-query values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..records.findings import BOOTSTRAP_SAMPLES
+
+_CELLS_AT_ONCE = 1 << 18
+# Two kernels may add the same terms in another order, and the last bits are no difference.
+_ROUNDING = 1e-12
+
+
+def figure_of(values: np.ndarray, median: bool) -> np.ndarray:
+    """The mean or the median along the last axis."""
+    if not median:
+        return values.mean(axis=-1)
+    # One pivot is several times faster than the two or three of np.median.
+    count = values.shape[-1]
+    split = np.partition(values, count // 2, axis=-1)
+    upper = split[..., count // 2]
+    return upper if count % 2 else (split[..., : count // 2].max(axis=-1) + upper) / 2
+
+
+def differences_of(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """`new - old`, with 0 where only rounding tells them apart."""
+    return np.where(np.isclose(new, old, rtol=_ROUNDING, atol=0), 0.0, new - old)
+
+
+def bootstrap(values: np.ndarray, median: bool, seed: int) -> np.ndarray:
+    """From (systems, queries), each system's figure on the same resamples of the queries."""
+    rng, count = np.random.default_rng(seed), values.shape[1]
+    blocks = []
+    for block in _blocks(BOOTSTRAP_SAMPLES, count):
+        drawn = rng.integers(count, size=(len(block), count))
+        blocks.append([figure_of(system.take(drawn), median) for system in values])
+    return np.concatenate(blocks, axis=1)
+
+
+def interval_of(samples: np.ndarray, queries: int) -> tuple[float, float]:
+    """The middle 95% of the bootstrap's samples. One query says nothing of the spread."""
+    if queries < 2:
+        return math.nan, math.nan
+    low, high = np.quantile(samples, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def t_test(differences: np.ndarray) -> float:
+    """The two-sided p-value of Student's paired test, and 1 where that is undefined."""
+    from scipy.special import stdtr
+
+    count = len(differences)
+    if count < 2 or not differences.any():
+        return 1.0
+    scaled = differences / np.abs(differences).max()  # the squares of a large DCG would overflow
+    error = scaled.std(ddof=1) / math.sqrt(count)
+    return float(2 * stdtr(count - 1, -abs(scaled.mean()) / error)) if error else 0.0
+
+
+def permutation_test(
+    new: np.ndarray, old: np.ndarray, median: bool, permutations: int, seed: int
+) -> float:
+    """The two-sided p-value of swapping the two systems' values, query by query.
+
+    It is exact where `permutations` covers every way of swapping the values that differ.
+    """
+    differences = differences_of(new, old)
+    differ = np.flatnonzero(differences)
+    changes = differences[differ]
+
+    def gap(swaps: np.ndarray) -> np.ndarray:
+        if not median:
+            return np.abs(changes.sum() - 2 * (swaps @ changes))
+        moved = np.zeros((len(swaps), len(new)))
+        moved[:, differ] = swaps * changes
+        return np.abs(figure_of(new - moved, median) - figure_of(old + moved, median))
+
+    observed = gap(np.zeros((1, len(differ))))[0] - _ROUNDING * np.abs(changes).sum()
+    if observed <= 0:
+        return 1.0
+    if 2 ** len(differ) <= permutations:
+        ways, bits = 2 ** len(differ), np.arange(len(differ))
+        every = ((np.array(block)[:, None] >> bits) & 1 for block in _blocks(ways, len(new)))
+        return sum(int((gap(swaps) >= observed).sum()) for swaps in every) / ways
+    rng = np.random.default_rng(seed)
+    drawn = (_coin_flips(rng, len(block), len(differ)) for block in _blocks(permutations, len(new)))
+    # The observed arrangement counts as one, or the p-value could be 0.
+    return (1 + sum(int((gap(swaps) >= observed).sum()) for swaps in drawn)) / (1 + permutations)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment, in the order given."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def _coin_flips(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:
+    packed = rng.integers(256, size=(rows, -(-columns // 8)), dtype=np.uint8)
+    return np.unpackbits(packed, axis=1, count=columns).astype(np.float64)
+
+
+def _blocks(total: int, width: int) -> Iterator[range]:
+    step = max(1, _CELLS_AT_ONCE // width)
+    return (range(start, min(start + step, total)) for start in range(0, total, step))

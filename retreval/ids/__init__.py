@@ -1,0 +1,1 @@
+"""Inputs that name their queries and items, and how two of them are matched."""

@@ -1,0 +1,23 @@
+"""An array from a file, with the ids that came with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Loaded:
+    """What `retreval.load` returns. `evaluate` takes it, and matches rows and columns by id."""
+
+    values: Any
+    row_ids: np.ndarray | None = None
+    column_ids: np.ndarray | None = None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        from ..backends.arrays import to_numpy
+
+        array = np.asarray(to_numpy(self.values), dtype=dtype)
+        return array.copy() if copy else array

@@ -1,0 +1,1 @@
+"""Runs and qrels: files with one line a (query, item) pair."""

@@ -1,0 +1,1 @@
+"""Matrices and labels in CSV, TSV and plain text."""

@@ -1,0 +1,32 @@
+"""All that the evaluator knows of a metric."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..backends import Array
+
+
+class Variant(NamedTuple):
+    """What one choice of an option rules out."""
+
+    averages_ties: bool = True
+    stands_alone: bool = False  # it takes neither a cutoff nor another option
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    name: str
+    per_query: Callable[..., Array]  # (ranking, cutoff=…, option=…) -> float64 values
+    cutoff: Literal["optional", "required", "refused"] = "optional"
+    # Each option's choices, the default first.
+    options: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    variants: Mapping[tuple[str, str], Variant] = field(default_factory=dict)
+    graded: bool = False  # it reads the grades, so it refuses rel=
+    averages_ties: bool = True
+    finds: str = "relevant item"  # what an empty query lacks
+    is_fraction: bool = True  # at most 1, so that it may be printed as a percentage
+    is_rank: bool = False  # lower is better, and an empty query cannot count as 0
+    median: bool = False  # the figure is the median over queries, not the mean

@@ -1,0 +1,1 @@
+"""What any command or long call needs: whole files, and a progress bar."""

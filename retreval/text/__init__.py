@@ -1,0 +1,1 @@
+"""Reading delimited text, below the formats that use it."""
