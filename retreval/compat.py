@@ -7,23 +7,25 @@ arrays are taken, and arrays come back in the library of the input.
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .backends import Array, choose_backend
-from .backends.arrays import as_matrix, as_numbers, broadcast, to_numpy
+from .backends.arrays import as_matrix, as_numbers, broadcast, device_of, to_numpy
 from .backends.budget import MEGABYTE, cut_evenly
 from .choices import Directions
 from .errors import InputError, first_true
-from .evaluation.blocks import walk
 from .evaluation.evaluate import prepare
 from .evaluation.options import Options
+from .evaluation.walk import walk
 from .metrics import Metric, parse_metrics
 from .metrics.average_precision import graded_average_precision
 from .metrics.definition import Definition
 from .metrics.gain import discount
+from .metrics.registry import DEFINITIONS
 from .ranking.ranking import Ranking
 from .relevance import Relevance
 from .relevance.dense import Dense
@@ -40,7 +42,10 @@ __all__ = [
 ]
 
 _MAP = Metric(
-    Definition("mAP", partial(graded_average_precision, accept_above_one=True), "refused")
+    replace(
+        DEFINITIONS["graded_mAP"],
+        per_query=partial(graded_average_precision, accept_above_one=True),
+    )
 )
 _NDCG = parse_metrics("nDCG@R")["nDCG@R"]
 _COUNTED_AT_ONCE = 16 * MEGABYTE
@@ -56,9 +61,11 @@ def calculate_k_counts(relevancy_matrix: Any) -> Array:
     grades = as_matrix("relevancy_matrix", relevancy_matrix)
     backend = choose_backend(grades)
     with backend.active():
-        read = _grades(grades).reader(backend, 0).read
+        source = _grades(grades)
         spans = cut_evenly(len(grades), 8 * grades.shape[1], _COUNTED_AT_ONCE)
-        counts = np.concatenate([np.diff(read(*span).bounds) for span in spans])
+        counts = np.concatenate(
+            [np.diff(source.read(backend, 0, *span).lists.bounds) for span in spans]
+        )
         ones = backend.arange(grades.shape[1]) < backend.asarray(counts)[:, None]
         return backend.cast(ones, "int64")
 
@@ -126,12 +133,14 @@ def _per_query(
     """For each direction, NaN where a query is empty."""
     relevance = grades if isinstance(grades, Relevance) else Relevance(_grades(grades))
     job = prepare(Options(scores, relevance, [metric], direction=direction, progress=False))
-    return [tally.values[0] for tally in walk(job) if tally is not None]
+    return [tally.values[0] for tally in walk(job)]
 
 
 def _masked_gain(scores: Any, grades: Any, k_counts: Any) -> np.ndarray:
     metric = parse_metrics("DCG@R")["DCG@R"]
     if k_counts is not None:
+        if device_of(k_counts) != choose_backend(scores).device_name:
+            k_counts = to_numpy(k_counts)  # here, and not by the threads that rank
         mask = broadcast("k_counts", k_counts, tuple(as_matrix("scores", scores).shape))
         metric = Metric(Definition("DCG", partial(_gain_under_mask, mask), "refused"))
     values = _per_query(scores, grades, metric)[0]
@@ -141,7 +150,7 @@ def _masked_gain(scores: Any, grades: Any, k_counts: Any) -> np.ndarray:
 def _gain_under_mask(mask: Array, ranking: Ranking) -> Array:
     backend = ranking.backend
     home = choose_backend(mask)
-    rows = ranking.spread(backend.arange(len(ranking.levels)) + ranking.first_query)
+    rows = ranking.spread(backend.arange(ranking.queries) + ranking.first_query)
     weights = mask[home.asarray(rows), home.asarray(ranking.ranks - 1)]
     factors = ranking.floats(backend.asarray(weights))
     return ranking.sum_by_rank(

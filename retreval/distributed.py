@@ -16,9 +16,9 @@ import numpy as np
 from .backends.arrays import as_numbers, to_numpy
 from .errors import InputError, require
 from .evaluation.averaging import conclude
-from .evaluation.blocks import walk
 from .evaluation.evaluate import prepare
 from .evaluation.options import Options, taking_the_fields_of
+from .evaluation.walk import walk
 from .result import Result
 
 __all__ = ["evaluate", "gather"]
@@ -130,7 +130,8 @@ def _gather_equal(tensor: Any) -> list[Any]:
         return [tensor] * _rank_and_size()[1]
     torch = sys.modules["torch"]
     # As bytes, which every backend takes; NCCL takes them only on the rank's own GPU.
-    carrier = "cuda" if group.get_backend() == "nccl" else "cpu"
+    # Such as "cpu:gloo,cuda:nccl". `get_backend` says "undefined" if none was named.
+    carrier = "cpu" if "cpu:" in str(group.get_backend_config()) else "cuda"
     sent = tensor.reshape(-1).view(torch.uint8).to(carrier)
     parts = [torch.empty_like(sent) for _ in range(group.get_world_size())]
     group.all_gather(parts, sent)

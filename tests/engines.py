@@ -40,8 +40,10 @@ class SecondDevice(Backend):
     def segment_sum(self, values, offsets):
         return self.asarray(HOST.segment_sum(self.to_numpy(values), self.to_numpy(offsets)))
 
-    def scatter(self, size, positions, values):
-        return self.asarray(HOST.scatter(size, self.to_numpy(positions), self.to_numpy(values)))
+    def put(self, target, positions, values):
+        return self.asarray(
+            HOST.put(*(self.to_numpy(of).copy() for of in (target, positions, values)))
+        )
 
     def signed_bits(self, array):
         return self.asarray(HOST.signed_bits(self.to_numpy(array)))

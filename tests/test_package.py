@@ -127,7 +127,7 @@ def test_importing_and_scoring_a_small_input_load_no_heavy_library():
         cwd=PACKAGE.parent,
     ).split()
 
-    assert "retreval.evaluation.blocks" in loaded
+    assert "retreval.evaluation.walk" in loaded
     assert not {"torch", "cupy", "numba", "pandas", "scipy", "retreval.ordinal"} & set(loaded)
 
 

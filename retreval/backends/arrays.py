@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +24,8 @@ _NUMBER_TYPES = frozenset(
 
 def library_of(values: object) -> str:
     """The library that owns `values`; anything unknown is numpy's to convert."""
+    if type(values) is np.ndarray:
+        return "numpy"
     for library, class_name in (("torch", "Tensor"), ("cupy", "ndarray")):
         if isinstance(values, getattr(sys.modules.get(library), class_name, ())):
             return library
@@ -39,7 +42,11 @@ def device_of(values: Any) -> str:
 
 def type_name(array: Array) -> str:
     """The element type, spelled alike for every library and byte order: "float32"."""
-    dtype = array.dtype
+    return _name_of_type(array.dtype)
+
+
+@lru_cache(maxsize=256, typed=True)  # numpy takes microseconds to spell a name
+def _name_of_type(dtype: Any) -> str:
     return str(getattr(dtype, "name", dtype)).rpartition(".")[2]
 
 

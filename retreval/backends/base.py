@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import accumulate, pairwise
 from operator import or_
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from .arrays import Array, to_numpy, type_name
 
-_INFINITY_BITS = {
+INFINITY_BITS = {
     "float16": 0x7C00,
     "bfloat16": 0x7F80,
     "float32": 0x7F80_0000,
@@ -48,6 +49,12 @@ class Backend(ABC):
     def to_numpy(self, array: Array) -> np.ndarray:
         return to_numpy(array)
 
+    def download(self, arrays: Sequence[Array]) -> list[np.ndarray]:
+        """Flat float64 arrays on the host, for one wait."""
+        flat = self.to_numpy(self.xp.concat(list(arrays)))
+        ends = list(accumulate((array.shape[0] for array in arrays), initial=0))
+        return [flat[start:stop] for start, stop in pairwise(ends)]
+
     def active(self) -> AbstractContextManager[Any]:
         """The context in which all work on this backend runs."""
         return nullcontext()
@@ -66,8 +73,16 @@ class Backend(ABC):
     def full(self, size: int, value: float, dtype: str = "float64") -> Array:
         return self.xp.full((size,), value, dtype=getattr(self.xp, dtype), device=self.device)
 
+    @lru_cache(maxsize=256)  # noqa: B019 - backends live as long as the process
+    def constant(self, value: float, dtype: str = "float64") -> Array:
+        """An array of one value, made once. It must not be written to."""
+        return self.asarray(np.full(1, value, dtype))
+
     def cast(self, array: Array, dtype: str) -> Array:
         return self.xp.astype(array, getattr(self.xp, dtype), copy=False)
+
+    def flat(self, array: Array) -> Array:
+        return self.xp.reshape(array, (-1,))
 
     def take(self, values: Array, positions: Array) -> Array:
         """`values[positions]`, for positions that are known to be in range."""
@@ -81,52 +96,62 @@ class Backend(ABC):
         """Each value, once for every entry of its segment. `total` spares a GPU from reporting."""
         return self.take(values, self.search(offsets, self.arange(total), "right") - 1)
 
-    def weighted_sums(
-        self, weights: Array, ranks: Array, factors: Array | None, offsets: Array, last: Array
-    ) -> Array:
-        """Per segment, the sum of `weights[rank] * factor` over its ranks up to `last`.
-
-        Ranks ascend within a segment, and `weights[0]` is 0. `last` holds a rank for each segment,
-        or one for all.
-        """
-        if last.shape[0] > 1:
-            last = self.repeat(last, offsets, ranks.shape[0])
-        terms = self.take(weights, self.mask(ranks, ranks <= last))
-        if factors is not None:
-            terms *= factors
-        return self.segment_sum(terms, offsets)
-
-    def root_sums(self, items: Array, factors: Array | None, offsets: Array) -> Array:
+    def position_checksums(self, items: Array, factors: Array | None, offsets: Array) -> Array:
         """Per segment, the sum of `sqrt(item + π) * factor`. These roots have no simple ratios."""
         terms = self.xp.sqrt(self.cast(items, "float64") + math.pi)
         if factors is not None:
             terms *= factors
         return self.segment_sum(terms, offsets)
 
-    def segment_picker(self, starts: np.ndarray, bounds: np.ndarray) -> Callable[[Array], Array]:
-        """A function that lays the segments at `starts` of its argument end to end, at `bounds`."""
-        total = int(bounds[-1])
-        shifts = self.repeat(self.asarray(starts - bounds[:-1]), self.asarray(bounds), total)
-        positions = self.arange(total) + shifts
-        return lambda values: self.take(values, positions)
-
     def search(self, ascending: Array, values: Array, side: str = "left") -> Array:
         return self.xp.searchsorted(ascending, values, side=side)
 
-    def positions(self, mask: Array) -> Array:
-        """Where a flat mask is true."""
-        return self.xp.nonzero(mask)[0]
+    def positions(self, mask: Array, count: int | None = None) -> Array:
+        """Where a flat mask is true. Told their `count`, a GPU need not report it."""
+        if count is None or not self.on_gpu:
+            return self.xp.nonzero(mask)[0]
+        return self.search(self.running_count(mask), self.arange(count), "right")
 
-    def scatter(self, size: int, positions: Array, values: Array) -> Array:
-        """Zeros, with `values` at the distinct `positions`."""
-        result = self.xp.zeros((size,), dtype=values.dtype, device=self.device)
-        result[positions] = values
-        return result
+    def running_count(self, mask: Array) -> Array:
+        """The int64 running total of a flat mask, or of counts."""
+        return self.xp.cumulative_sum(self.cast(mask, "int64"))
+
+    def scatter(self, size: int, positions: Array, values: Array, otherwise: int = 0) -> Array:
+        """`values` at the distinct `positions`."""
+        result = self.xp.full((size,), otherwise, dtype=values.dtype, device=self.device)
+        return self.put(result, positions, values)
+
+    def places_in_rows(self, order: Array, length: int) -> Array:
+        """For each of a row's `length` columns, its int32 place in that row of `order`; flat.
+
+        Columns that `order` leaves out get the last place.
+        """
+        xp, (rows, width) = self.xp, order.shape
+        cells = self.flat(order + self.arange(rows)[:, None] * length)
+        places = xp.broadcast_to(self.cast(self.arange(width), "int32"), order.shape)
+        return self.scatter(rows * length, cells, self.flat(places), length - 1)
+
+    def runs_around(self, continues: Array, cells: Array) -> tuple[Array, Array]:
+        """For ascending cells, where each one's run starts and stops.
+
+        `continues` marks the cells that belong to the run before them.
+        """
+        xp, size = self.xp, continues.shape[0]
+        if self.on_gpu:
+            run_of = self.running_count(~continues)
+            own = self.take(run_of, cells)
+            return self.search(run_of, own), self.search(run_of, own, "right")
+        # Most runs have one cell, so only the edges of the others are listed.
+        edges = self.positions(continues[1:] != continues[:-1])
+        edges = xp.concat([edges, self.full(2 + edges.shape[0] % 2, size - 1, "int64")])
+        firsts, lasts = (xp.asarray(edges[at::2], copy=True) for at in (0, 1))
+        run = self.search(lasts, cells)
+        first = self.take(firsts, run)
+        return xp.minimum(first, cells), xp.where(first <= cells, self.take(lasts, run), cells) + 1
 
     def totals(self, values: Array) -> Array:
         """The int64 running total, with a leading 0: counts become offsets."""
-        running = self.xp.cumulative_sum(self.cast(values, "int64"))
-        return self.xp.concat([self.full(1, 0, "int64"), running])
+        return self.xp.concat([self.constant(0, "int64"), self.running_count(values)])
 
     def runs(self, *keys: Array) -> Array:
         """The offsets of the runs of entries that are equal in every key."""
@@ -148,7 +173,7 @@ class Backend(ABC):
         Booleans have no values.
         """
         rows, length = block.shape
-        flat = self.xp.reshape(self.asarray(block), (-1,))
+        flat = self.flat(self.asarray(block))
         is_mask = type_name(flat) == "bool"
         if type_name(flat) in ("uint16", "uint32", "uint64"):  # torch can do little else with them
             flat = self.cast(flat, "float64")
@@ -169,12 +194,43 @@ class Backend(ABC):
         """Each segment in ascending order, perhaps in place. `segment` numbers each entry's."""
         return self.take(values, self.order_by(segment, values))
 
-    def matmul(self, left: Array, right: Array, spent: Array | None = None) -> Array:
-        """The product in the full precision of the operands.
-
-        It may take the memory of `spent`, an earlier product with at least as many rows.
-        """
+    def matmul(self, left: Array, right: Array, out: Array | None = None) -> Array:
+        """The product in the full precision of the operands. It may be written to `out`."""
         return left @ right
+
+    def squared_lengths(self, vectors: Array) -> Array:
+        return self.xp.sum(vectors * vectors, axis=1)
+
+    def nth_lowest(self, keys: Array, number: int) -> Array:
+        """Each row's `number`-th lowest key, counting from 1."""
+        return self.xp.sort(keys, axis=1)[:, number - 1]
+
+    def order_segments(self, keys: Array, bounds: np.ndarray) -> Array:
+        """The stable order that sorts each segment of integer keys.
+
+        Segments of about one length are padded and sorted together, so a long one costs the
+        short ones nothing.
+        """
+        sizes = np.diff(bounds)
+        size_class = np.frexp(sizes)[1]
+        highest = self.constant(self.xp.iinfo(keys.dtype).max, type_name(keys))
+        order = self.arange(keys.shape[0])
+        for chosen in np.unique(size_class[sizes > 1]):
+            own = np.flatnonzero(size_class == chosen)
+            starts, lengths = (self.asarray(values[own, None]) for values in (bounds, sizes))
+            columns = self.arange(int(sizes[own].max()))
+            is_filled = columns < lengths
+            cells = (starts + columns)[is_filled]
+            padded = self.xp.where(is_filled, highest, highest)
+            padded[is_filled] = self.take(keys, cells)
+            # Stable, so the padding stays last even among the highest keys.
+            order = self.put(order, cells, (starts + self.sort_rows(padded)[1])[is_filled])
+        return order
+
+    def put(self, target: Array, positions: Array, values: Array) -> Array:
+        """`target`, with `values` at the distinct `positions`; perhaps in place."""
+        target[positions] = values
+        return target
 
     def sort_rows(self, keys: Array) -> tuple[Array, Array]:
         """Each row in ascending order, and the positions that its values came from."""
@@ -197,8 +253,8 @@ class Backend(ABC):
             return self.cast(scores, "int8"), None
         bits = self.signed_bits(scores)
         limits = xp.iinfo(bits.dtype)
-        if name not in _INFINITY_BITS:
+        if name not in INFINITY_BITS:
             return (bits ^ limits.min if name.startswith("uint") else bits), None
         magnitude = bits & limits.max
         negative = bits >> (limits.bits - 1)
-        return (magnitude ^ negative) - negative, magnitude > _INFINITY_BITS[name]
+        return (magnitude ^ negative) - negative, magnitude > INFINITY_BITS[name]

@@ -46,14 +46,14 @@ class CupyBackend(Backend):
     def segment_sum(self, values: Array, offsets: Array) -> Array:
         return segment_sum(cupy, values, offsets)
 
-    def totals(self, values: Array) -> Array:
-        totals = cupy.zeros(values.size + 1, dtype="int64")
-        if values.size:
-            # With no axis named, this is CuPy's quick scan.
-            totals[1:] = cupy.cumsum(self.cast(values, "int64"))
-        return totals
+    def running_count(self, mask: Array) -> Array:
+        counts = self.cast(mask, "int64")
+        return cupy.cumsum(counts) if counts.size else counts  # with no axis, CuPy's quick scan
 
-    def matmul(self, left: Array, right: Array, spent: Array | None = None) -> Array:
+    def nth_lowest(self, keys: Array, number: int) -> Array:
+        return cupy.partition(keys, number - 1, axis=1)[:, number - 1]
+
+    def matmul(self, left: Array, right: Array, out: Array | None = None) -> Array:
         if type_name(left) == "float32" and int(os.environ.get("CUPY_TF32", "0")) > 0:
             # TF32 would reorder close scores, and CuPy has no public way to switch it off again.
             return self.cast(self.cast(left, "float64") @ self.cast(right, "float64"), "float32")

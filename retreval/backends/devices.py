@@ -25,12 +25,10 @@ def choose_backend(data: Any, backend: str = "auto", device: Any = None) -> Back
         place = "cuda"
     elif home == "cpu" or home.startswith("cuda"):
         place = home
+    elif home == "meta":
+        raise InputError("The data is on torch's meta device, and so has no values.")
     else:
-        raise InputError(
-            f"The data is on {home!r}, but retreval computes on the CPU and on CUDA devices. Pass ",
-            option("device", "cpu"),
-            ".",
-        )
+        place = "cpu"  # Apple's MPS, for one, has no float64
 
     if library == "auto":
         library = _library_for(place, library_of(data))

@@ -13,12 +13,11 @@ from .base import Backend
 
 
 @dataclass(eq=False)
-class Lists:
+class Segments:
+    """How flat arrays divide among queries."""
+
     backend: Backend
     bounds: np.ndarray  # the offsets on the host, so that cutting never waits for a device
-    items: Array  # int32, ascending within a query
-    grades: Array | None = None  # float64; None where every grade is 1
-    summary: Summary | None = None  # kept by a prepared Relevance, otherwise made when needed
 
     def __len__(self) -> int:
         return self.bounds.size - 1
@@ -31,9 +30,27 @@ class Lists:
     def offsets(self) -> Array:
         return self.backend.asarray(self.bounds)
 
+    @cached_property
+    def longest(self) -> int:
+        return int(np.diff(self.bounds).max(initial=0))
+
     def spread(self, per_query: Array) -> Array:
-        """Each query's value, once for every entry of its list."""
+        """Each query's value, once for every entry of its segment."""
         return self.backend.repeat(per_query, self.offsets, self.size)
+
+    def counting_from(self, starts: Array) -> Array:
+        """For each entry, its query's start plus its own place in the segment."""
+        return self.backend.arange(self.size) + self.spread(starts - self.offsets[:-1])
+
+    def bounds_among(self, entries: Array) -> np.ndarray:
+        """The bounds that remain if only these entries, which ascend, are kept."""
+        return self.backend.to_numpy(self.backend.search(entries, self.offsets))
+
+
+@dataclass(eq=False)
+class Lists(Segments):
+    items: Array  # int32, ascending within a query
+    grades: Array | None = None  # float64; None where every grade is 1
 
     def cells(self, length: int) -> Array:
         """Each entry's position in a flattened (queries, length) matrix: ascending."""
@@ -42,9 +59,7 @@ class Lists:
 
     def select(self, entries: Array) -> Lists:
         """Only these entries, which ascend."""
-        backend = self.backend
-        bounds = backend.to_numpy(backend.search(entries, self.offsets))
-        return self._map(backend, bounds, lambda values: backend.take(values, entries))
+        return self._at(self.bounds_among(entries), entries)
 
     def part(self, start: int, stop: int) -> Lists:
         """A range of queries, as a view."""
@@ -52,23 +67,13 @@ class Lists:
             return self
         low, high = int(self.bounds[start]), int(self.bounds[stop])
         bounds = self.bounds[start : stop + 1] - low
-        part = self._map(self.backend, bounds, lambda values: values[low:high])
-        part.summary = self.summary and Summary(
-            self.summary.levels.part(start, stop), self.summary.checksums[start:stop]
-        )
-        return part
+        return self._map(self.backend, bounds, lambda values: values[low:high])
 
     def take(self, queries: np.ndarray) -> Lists:
         """The lists of these queries, which may repeat."""
         starts = self.bounds[queries]
-        bounds = bounds_of(self.bounds[queries + 1] - starts)
-        backend = self.backend
-        taken = self._map(backend, bounds, backend.segment_picker(starts, bounds))
-        taken.summary = self.summary and Summary(
-            self.summary.levels.take(queries),
-            backend.take(self.summary.checksums, backend.asarray(queries)),
-        )
-        return taken
+        taken = Segments(self.backend, bounds_of(self.bounds[queries + 1] - starts))
+        return self._at(taken.bounds, taken.counting_from(self.backend.asarray(starts)))
 
     def to(self, backend: Backend) -> Lists:
         """The items and grades on another backend."""
@@ -77,6 +82,9 @@ class Lists:
 
     def grades_or_ones(self) -> Array:
         return self.backend.full(self.size, 1.0) if self.grades is None else self.grades
+
+    def _at(self, bounds: np.ndarray, entries: Array) -> Lists:
+        return self._map(self.backend, bounds, lambda values: self.backend.take(values, entries))
 
     def _map(self, backend: Backend, bounds: np.ndarray, change: Callable[[Array], Array]) -> Lists:
         grades = None if self.grades is None else change(self.grades)
@@ -94,24 +102,21 @@ class Lists:
 
     @staticmethod
     def join(parts: Sequence[Lists]) -> Lists:
+        if len(parts) == 1:
+            return parts[0]
         backend = parts[0].backend
         concat = backend.xp.concat
-        bounds = bounds_of(np.concatenate([np.diff(part.bounds) for part in parts]))
-        joined = Lists(backend, bounds, concat([part.items for part in parts]))
+        joined = Lists(backend, joined_bounds(parts), concat([part.items for part in parts]))
         if any(part.grades is not None for part in parts):
             joined.grades = concat([part.grades_or_ones() for part in parts])
         return joined
-
-
-@dataclass(eq=False)
-class Summary:
-    """What the metrics need of each query's list that does not depend on the scores."""
-
-    levels: Lists  # the distinct grades, highest first; in place of items, how many have each
-    checksums: Array  # tells whether two results had the same relevance
 
 
 def bounds_of(counts: np.ndarray) -> np.ndarray:
     bounds = np.zeros(counts.size + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])
     return bounds
+
+
+def joined_bounds(parts: Sequence[Segments]) -> np.ndarray:
+    return bounds_of(np.concatenate([np.diff(part.bounds) for part in parts]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from itertools import pairwise
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 from .arrays import to_numpy
 from .base import Backend
 
+_UPPER_HALF = int(sys.byteorder == "little")
+
 
 class NumpyBackend(Backend):
     name = "numpy"
@@ -18,12 +21,16 @@ class NumpyBackend(Backend):
     xp = np if hasattr(np, "cumulative_sum") else import_module("array_api_compat.numpy")
 
     def asarray(self, values: Any) -> np.ndarray:
-        array = to_numpy(values)
+        array = (
+            values if type(values) is np.ndarray and values.dtype.kind != "V" else to_numpy(values)
+        )
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         # reduceat gives an empty segment the next value instead of 0.
         filled = offsets[:-1] < offsets[1:]
+        if np.count_nonzero(filled) == filled.size:
+            return np.add.reduceat(values, offsets[:-1])
         sums = np.zeros(filled.size)
         sums[filled] = np.add.reduceat(values, offsets[:-1][filled])
         return sums
@@ -41,21 +48,63 @@ class NumpyBackend(Backend):
             values[start:stop].sort()
         return values
 
-    def matmul(
-        self, left: np.ndarray, right: np.ndarray, spent: np.ndarray | None = None
+    def arange(self, size: int) -> np.ndarray:
+        return np.arange(size, dtype=np.int64)
+
+    def full(self, size: int, value: float, dtype: str = "float64") -> np.ndarray:
+        filled = np.empty(size, dtype)
+        filled.fill(value)
+        return filled
+
+    def positions(self, mask: np.ndarray, count: int | None = None) -> np.ndarray:
+        return mask.nonzero()[0]
+
+    def flat(self, array: np.ndarray) -> np.ndarray:
+        return array.reshape(-1)
+
+    def scatter(
+        self, size: int, positions: np.ndarray, values: np.ndarray, otherwise: int = 0
     ) -> np.ndarray:
-        # The system would clear every page of a new array first.
-        return np.matmul(left, right, out=None if spent is None else spent[: len(left)])
+        return self.put(self.full(size, otherwise, values.dtype), positions, values)  # type: ignore[arg-type]
+
+    def order_keys(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        if scores.dtype.kind != "f" or scores.itemsize == 2:
+            return super().order_keys(scores)
+        # Adding 0 turns −0 into 0. The rest of a negative number's bits are then inverted.
+        scores = np.add(scores, 0, order="C")
+        bits = scores.view(f"i{scores.itemsize}")
+        is_nan, negative = scores != scores, bits >> (8 * scores.itemsize - 1)
+        negative &= (1 << (8 * scores.itemsize - 1)) - 1
+        bits ^= negative
+        return bits, is_nan
+
+    def cast(self, array: np.ndarray, dtype: str) -> np.ndarray:
+        return array.astype(dtype, copy=False)
+
+    def search(self, ascending: np.ndarray, values: np.ndarray, side: Any = "left") -> np.ndarray:
+        return ascending.searchsorted(values, side)
+
+    def matmul(
+        self, left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None
+    ) -> np.ndarray:
+        return np.matmul(left, right, out=out)
+
+    def squared_lengths(self, vectors: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,ij->i", vectors, vectors)
+
+    def nth_lowest(self, keys: np.ndarray, number: int) -> np.ndarray:
+        keys = keys.copy(order="C")
+        keys.partition(number - 1, axis=1)
+        return keys[:, number - 1].copy()
 
     def sort_rows(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if keys.itemsize != 4:
             return super().sort_rows(np.ascontiguousarray(keys))
         # numpy vectorises only its unstable sort. With its position appended, no key is tied.
-        packed = keys.astype(np.int64, order="C")
-        packed <<= 32
+        packed = np.left_shift(keys, 32, dtype=np.int64, order="C")
         packed |= np.arange(keys.shape[1])
         packed.sort(axis=1)
-        return packed >> 32, packed & 0xFFFF_FFFF
+        return packed.view(np.int32)[:, _UPPER_HALF::2], packed & 0xFFFF_FFFF
 
 
 HOST = NumpyBackend()

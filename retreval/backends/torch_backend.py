@@ -82,10 +82,25 @@ class TorchBackend(Backend):
         del entries
         return values.index_select(0, segments)
 
+    def running_count(self, mask: Array) -> Array:
+        return mask.cumsum(0, dtype=torch.int64)
+
+    def places_in_rows(self, order: Array, length: int) -> Array:
+        places = order.new_full((len(order), length), length - 1, dtype=torch.int32)
+        numbers = torch.arange(order.shape[1], dtype=torch.int32, device=self.device)
+        return places.scatter_(1, order, numbers.expand(order.shape)).view(-1)
+
+    def nth_lowest(self, keys: Array, number: int) -> Array:
+        # Only the values: among ties, topk picks its indices arbitrarily.
+        return keys.topk(number, dim=1, largest=False, sorted=False).values.amax(1)
+
+    def cast(self, array: Array, dtype: str) -> Array:
+        return array.to(getattr(torch, dtype))
+
     def sort_rows(self, keys: Array) -> tuple[Array, Array]:
         return torch.sort(keys.contiguous(), dim=1, stable=True)
 
-    def matmul(self, left: Array, right: Array, spent: Array | None = None) -> Array:
+    def matmul(self, left: Array, right: Array, out: Array | None = None) -> Array:
         # Training loops switch on autocast and TF32, and either would reorder close scores.
         with torch.autocast(self.device.type, enabled=False), self._full_precision():
             return left @ right
@@ -106,4 +121,8 @@ class TorchBackend(Backend):
         try:
             yield
         finally:
-            setattr(settings, switch[0], before)
+            if switch[0] == "fp32_precision":
+                # It reads as its parent's value while it is "none". Writing that back would pin it.
+                settings.fp32_precision = "none"
+            if getattr(settings, switch[0]) != before:
+                setattr(settings, switch[0], before)

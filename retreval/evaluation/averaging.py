@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,17 +12,21 @@ from ..metrics import Metric
 from ..metrics.curves import mean_curves
 from ..records.outcome import Direction, Outcome
 from ..result import Result
-from .job import Job, Tally
+from .job import Job
+from .tally import Tally
 
 _TIED_SHARE_TO_WARN = 0.1
 
 
-def conclude(job: Job, shares: Sequence[Sequence[Tally | None]]) -> Result:
+def conclude(job: Job, shares: Sequence[Sequence[Tally]]) -> Result:
     """`shares` holds what `walk` gave for each share of the queries, in order."""
-    directions = {
-        name: _direction(job, axis, Tally.join([part for part in parts if part is not None]))
-        for name, axis, *parts in zip(job.settings.directions, job.axes, *shares, strict=True)
-    }
+    with np.errstate(all="ignore"):
+        directions = {
+            side: _direction(job, axis, Tally.join(parts))
+            for side, axis, parts in zip(
+                job.settings.directions, job.axes, zip(*shares, strict=True), strict=True
+            )
+        }
     tied = max(found.tied_share for found in directions.values())
     if tied > _TIED_SHARE_TO_WARN and not job.settings.ties_chosen:
         warn(
@@ -34,29 +39,33 @@ def conclude(job: Job, shares: Sequence[Sequence[Tally | None]]) -> Result:
 
 
 def _direction(job: Job, axis: int, tally: Tally) -> Direction:
-    settings, absent = job.settings, job.inputs.absent
-    counted = np.ones(tally.values.shape[1], bool)
-    if absent is not None and settings.missing == "skip":
-        counted = ~absent
-    figures, per_query, empty_counts = {}, {}, {}
-    for metric, values in zip(settings.distinct_metrics, tally.values, strict=False):
-        empty = np.isnan(values) & counted
-        values = np.where(counted, values, np.nan)
-        _check_values(job, axis, metric, values, empty)
-        if settings.empty == "zero" and not metric.definition.is_rank:
-            values[empty] = 0
-        average = np.median if metric.definition.median else np.mean
-        figures[metric] = float(average(values[~np.isnan(values)]))
-        per_query[metric], empty_counts[metric] = values, int(empty.sum())
-    retrieved, tied = tally.sums[:2].tolist()
-    curves = None
+    settings = job.settings
+    skipped = job.inputs.absent if settings.missing == "skip" else None
+    figures, empty_counts = {}, {}
+    for metric, values in zip(job.metrics, tally.values, strict=True):
+        counted, empty_counts[metric] = values, 0
+        if skipped is not None or not math.isfinite(total := np.add.reduce(values)):
+            empty = np.isnan(values)
+            if skipped is not None:
+                empty[skipped], values[skipped] = False, np.nan
+            _check_values(job, axis, metric, values, empty)
+            if settings.empty == "zero" and not metric.definition.is_rank:
+                values[empty] = 0
+            counted, empty_counts[metric] = values[~np.isnan(values)], int(empty.sum())
+            total = counted.sum()
+        figures[metric] = float(
+            np.median(counted) if metric.definition.median else total / counted.size
+        )
+    checksums, curves = tally.checksums["position"], None
     if job.curves:
-        sums = tally.sums[2:].copy()
-        # A query that the run lacks added only to the count.
-        sums[0] -= np.count_nonzero(~counted & (tally.values[-1] > 0))
+        sums = np.array(tally.curve_sums)
+        if skipped is not None:  # a query that the run lacks added only to the count
+            sums[0] -= np.count_nonzero(skipped & (checksums > 0))
         curves = mean_curves(sums, job.cutoffs(axis))
+    per_query = dict(zip(job.metrics, tally.values, strict=True))
+    tied_share = tally.tied / max(tally.within_depth, 1)
     return Direction(
-        figures, per_query, empty_counts, tied / max(retrieved, 1), tally.values[-1], curves
+        figures, per_query, empty_counts, tied_share, checksums, curves, tally.checksums.get("id")
     )
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from ..errors import InputError, check_switch, option
 from ..ranking.engine import choose_engine
 from ..result import Result
-from ..scores.run import RunScores
 from .averaging import conclude
-from .blocks import walk
 from .inputs import is_run, match_inputs
 from .job import Job
 from .options import Options, taking_the_fields_of
 from .settling import find_protocol, settle
+from .walk import walk
 
 
 @taking_the_fields_of(Options)
@@ -55,7 +54,7 @@ def prepare(options: Options) -> Job:
     inputs = match_inputs(options.scores, options.relevance, options.ignore, defaults.orders_by_id)
     shape = inputs.queries.shape
     settings = settle(options, name, defaults, inputs)
-    sparse = isinstance(inputs.scores, RunScores)
+    sparse = inputs.scores.is_run
     if sparse and settings.directions != ("rows",):
         raise InputError(
             "A run lists only each row's best items, so its columns cannot be ranked. Pass ",

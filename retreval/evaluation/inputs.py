@@ -17,13 +17,14 @@ from ..ids.matching import positions_of
 from ..records.outcome import Queries
 from ..relevance import Relevance
 from ..relevance.dense import Dense
+from ..relevance.diagonal import Diagonal
 from ..relevance.pairs import Pairs, pairs_of_indices
 from ..relevance.readers import Source
 from ..scores import Run
-from ..scores.id_order import InIdOrder
+from ..scores.id_order import in_id_order
 from ..scores.matrix import Matrix
 from ..scores.run import RunScores
-from ..scores.source import Scores
+from ..scores.source import BlockReader, Demand, Scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +38,23 @@ class Inputs:
     one_set: bool  # the queries are also the items
     absent: np.ndarray | None  # for a run with ids, marks the judged queries that it lacks
 
+    ties_by_id: bool = False
+
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        reader = self.scores.reader(axis, demand)
+        ids = self.queries.row_ids if axis else self.queries.column_ids
+        return in_id_order(reader, ids, 8) if self.ties_by_id and ids is not None else reader
+
     def without_self(self) -> Inputs:
         shape, rows, columns = self.queries.shape, self.queries.row_ids, self.queries.column_ids
         own = diagonal = np.arange(shape[0])
         if rows is not None and columns is not None and set(rows) == set(columns):
             own = positions_of(rows, columns, "query and item", ("the rows", "the columns"))
-        pairs = pairs_of_indices(diagonal, own, None, shape)
+        pairs = (
+            Diagonal(shape)
+            if np.array_equal(own, diagonal)
+            else pairs_of_indices(diagonal, own, None, shape)
+        )
         return replace(self, removals=(*self.removals, pairs))
 
 
@@ -75,9 +87,15 @@ def match_inputs(scores: Any, relevance: Any, ignore: Any, orders_by_id: bool) -
         )
         one_set = scores.one_set or judged._one_set
         queries = Queries(judged.shape, judged.row_ids, judged.column_ids)
-        if orders_by_id and not isinstance(scores, RunScores):
-            scores = InIdOrder(scores, (judged.row_ids, judged.column_ids))
-        return Inputs(scores, judged._source, _removals(judged, ignore), queries, one_set, None)
+        return Inputs(
+            scores,
+            judged._source,
+            _removals(judged, ignore),
+            queries,
+            one_set,
+            None,
+            orders_by_id and not scores.is_run,
+        )
     return _match_run(scores if isinstance(scores, Entries) else _entries(scores), judged, ignore)
 
 
@@ -184,7 +202,7 @@ def _entries(scores: Scores) -> Entries:
     assert isinstance(scores, Matrix) and rows is not None and columns is not None
     for what, ids in (("row", rows), ("column", columns)):
         positions_of(sorted(set(ids)), ids, what, ("scores", "scores"))  # refuses repeats
-    values = to_numpy(scores.block(0, 0, len(rows)).values).reshape(-1)
+    values = to_numpy(scores.rows(0, 0, len(rows))).reshape(-1)
     if (at := first_true(values != values)) is not None:
         raise InputError(f"scores holds NaN at {scores.place(0, *divmod(at, len(columns)))}.")
     rows, columns = (np.array(list(map(str, ids)), dtype=object) for ids in (rows, columns))

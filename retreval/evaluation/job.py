@@ -1,38 +1,32 @@
-"""One block of queries, from its scores to its per-query values."""
+"""One evaluation, settled, and how it turns a block of scores into per-query values."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..backends.arrays import as_stored
-from ..backends.lists import Lists
-from ..errors import InputError
+from ..metrics import Metric
 from ..metrics.curves import cutoff_grid, sum_curves
 from ..protocols import Settings
-from ..ranking.building import build_ranking
+from ..ranking.building import apply_tie_rule, count_tied, drop_entries
+from ..ranking.contract import NaNScore
+from ..ranking.depth import WHOLE, deepest_of
 from ..ranking.engine import Engine
-from ..relevance.probes import merge_probes, probes_in_run
-from ..scores.source import Block
+from ..ranking.ranking import Ranking
+from ..ranking.reductions import Ties
+from ..relevance.probes import GradedProbes, Kind
+from ..scores.blocks import Block
 from .inputs import Inputs
+from .scheduling import nan_error
+from .tally import Scored
+
+# Beyond the engine's own: tie groups' bounds, moved ranks and the metrics' temporaries.
+_BYTES_PER_MOVED_PROBE = 160
 
 
-class Tally(NamedTuple):
-    """All that outlives a block."""
-
-    values: np.ndarray  # a row for each metric and one of checksums; a column for each query
-    sums: np.ndarray  # relevant items retrieved, how many of them are tied, and the curves' sums
-
-    @staticmethod
-    def join(parts: Sequence[Tally]) -> Tally:
-        values, sums = zip(*parts, strict=True)
-        return Tally(np.concatenate(values, axis=1), np.sum(sums, axis=0))
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Job:
     inputs: Inputs
     settings: Settings
@@ -40,52 +34,49 @@ class Job:
     curves: bool
     progress: bool | None
 
-    @property
-    def axes(self) -> list[int]:
-        return [int(direction == "columns") for direction in self.settings.directions]
+    def __post_init__(self) -> None:
+        self.axes = [int(direction == "columns") for direction in self.settings.directions]
+        self.metrics = self.settings.distinct_metrics
+        grade_type = self.inputs.relevance.grade_type
+        self._thresholds = [as_stored(metric.rel or 0.0, grade_type) for metric in self.metrics]
+        depths = map(Metric.depth, self.metrics, self._thresholds)
+        self.depth = WHOLE if self.curves else deepest_of(depths)
 
     @property
     def bytes_per_probe(self) -> int:
-        """The ranks and grades, and the metrics' temporaries; tie groups double them."""
-        plain = self.settings.ties == "first" and not self.inputs.removals and not self.curves
-        return self.engine.bytes_per_probe + (80 if plain else 200)
+        is_plain = self.settings.ties == "first" and not self.inputs.removals and not self.curves
+        return self.engine.bytes_per_probe + (0 if is_plain else _BYTES_PER_MOVED_PROBE)
 
     def cutoffs(self, axis: int) -> list[int]:
-        return cutoff_grid(self.inputs.scores.length(axis))
+        return cutoff_grid(self.inputs.scores.longest(axis))
 
-    def score(self, block: Block, axis: int, start: int, lists: Sequence[Lists]) -> Tally:
-        """`lists` are the relevant and then the removed items of the queries from `start` on."""
-        settings, backend = self.settings, self.engine.backend
-        length = self.inputs.queries.shape[1 - axis]
-        probes = merge_probes(lists[0], lists[1:], length)
-        if block.items is not None:
-            probes = probes_in_run(probes, block.items, length)
-            length = max(block.items.shape[1], int(np.diff(lists[0].bounds).max()))
-        listed, ignored, summary = probes
-        ranks = self.engine.rank(
-            block.values, listed.offsets, listed.items, block.axis, settings.lower_is_better
+    def score(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Scored:
+        backend, probes, lengths = self.engine.backend, graded.probes, block.lengths
+        try:
+            ranks = block.rank(self.engine, probes, self.settings.lower_is_better)
+        except NaNScore as found:
+            raise nan_error(self.inputs.scores, axis, start, found) from None
+        deepest = lengths if isinstance(lengths, int) else max(1, int(np.max(lengths)))
+        ranking = Ranking(
+            *(backend, ranks.offsets, ranks.rank, ranks.order, graded.grades, deepest),
+            facts=graded.facts,
+            reducer=self.engine.reducer,
+            ties=Ties(ranks.tie_start, ranks.tie_size),
+            first_query=start,
         )
-        if ranks.first_nan is not None:
-            query, item = ranks.first_nan
-            item = item if block.items is None else block.items[query, item]
-            raise InputError(
-                f"scores holds NaN at {self.inputs.scores.place(axis, start + query, item)}, which "
-                "has no rank. Check the model's output, or give that pair -inf."
-            )
-        ranking, tied = build_ranking(ranks, listed, ignored, summary.levels, length, settings.ties)
-        ranking.first_query = start
+        nan_tails = None if ranks.nan_tails is None else backend.cast(ranks.nan_tails, "float64")
         del ranks
-
-        rankings = {None: ranking} | {
-            rel: ranking.at_least(as_stored(rel, self.inputs.relevance.grade_type))
-            for rel in {metric.rel for metric in settings.distinct_metrics}
-            if rel is not None
-        }
-        parts = [metric.per_query(rankings[metric.rel]) for metric in settings.distinct_metrics]
-        parts += [summary.checksums, backend.full(1, ranking.size), tied]
-        if self.curves:
-            parts.append(sum_curves(ranking, self.cutoffs(axis)))
-        # One array, so that a GPU reports once a block.
-        flat = backend.to_numpy(backend.xp.concat(parts))
-        edge = (len(settings.distinct_metrics) + 1) * len(listed)
-        return Tally(flat[:edge].reshape(-1, len(listed)), flat[edge:])
+        if graded.ignored_counts is not None and (ignored := int(graded.ignored_counts.sum())):
+            is_ignored = backend.take(graded.kinds, ranking.order) == int(Kind.IGNORED)
+            kept = probes.size - ignored if ranking.size == probes.size else None
+            ranking = drop_entries(ranking, is_ignored, kept)
+        tie_counts = count_tied(ranking, self.depth)
+        ranking = apply_tie_rule(ranking, self.settings.ties)
+        values = [
+            metric.per_query(ranking.at_least(threshold) if threshold else ranking)
+            for metric, threshold in zip(self.metrics, self._thresholds, strict=True)
+        ]
+        curves = sum_curves(ranking, self.cutoffs(axis)) if self.curves else None
+        return Scored(
+            start, start + len(probes), values, graded.checksums, tie_counts, curves, nan_tails
+        )

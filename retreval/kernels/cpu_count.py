@@ -1,127 +1,187 @@
-"""The count ranker on the CPU: choose a kernel for each tile, then put the probes in rank order."""
+"""The count ranker on the CPU: the choice of a kernel for each tile of queries."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .cpu_compile import has_dense_rows, kernel, rows_of
-from .cpu_few import count_in_columns, count_in_rows, layers_of_columns
-from .cpu_many import count_in_buckets
-from .cpu_simd import LANES, count_bits, pointer, prefetch, shifted
-from .cpu_tiles import is_ready, made_ready, transposed
+from .cpu_columns import ROWS_AT_ONCE, guess_floors, select_in_columns
+from .cpu_compile import has_dense_rows, rows_of
+from .cpu_few import count_in_columns, layers_of_columns
+from .cpu_many import SPARE_ROOM
+from .cpu_rows import FEW, order_counted, rank_rows
+from .cpu_simd import LANES
+from .cpu_tiles import is_ready, made_ready, tile_size, transposed
 
-# Up to this many probes, comparing with each beats dealing the row into buckets.
-_FEW_IN_A_ROW = 24
-# Up to this many, sweeping the rows beats transposing the columns.
+# Up to this many probes, sweeping the rows beats transposing the columns.
 _FEW_IN_A_COLUMN = 6
-_TILE_CELLS = 2**19
-_TILE_COLUMNS = 64
-_MOST_TILE_CELLS = 2**22
+# One row in this many is sampled for the columns' floors. A prime meets no period of the data.
+_SAMPLE_STRIDE = 17
+_SHORTEST_SAMPLED = 512
+# Columns are selected in groups whose lists have about this much room, and so stay in the cache.
+_SELECTED_AT_ONCE = 2**18
+_COLUMNS_AT_ONCE = 64
+_MOST_COLUMNS = 1024
+_WRONG_GUESSES = 4
+# Up to this many cells, numpy's transpose takes less time than preparing any other way does.
+_COPIED_PLAINLY = 2**14
+# Selecting takes 40 bytes of scratch an item, which a few probes in a very long row do not repay.
+_LONGEST_SELECTED_FOR_FEW = 2**17
+_NOTHING_LISTED = np.empty(0, np.int32)
 
 
-def rank_by_counting(
-    scores: Any,
-    to_host: Callable[[Any], np.ndarray],
-    offsets: np.ndarray,
-    items: np.ndarray,
-    lower_is_better: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, tuple[int, int] | None]:
-    """The ranker's five outputs for (queries, items) scores, which `to_host` takes tile by tile."""
-    queries, length = scores.shape
-    ranked = np.empty((4, items.size), np.int32)
-    order, ranks, tie_start, tie_size = ranked
-    marks = np.empty((2, length // 64 + 1), np.int64)
-    size = _tile_size(scores, offsets)
-    for start in range(0, queries, size):
-        tile = made_ready(to_host(scores[start : start + size]))
-        bounds = offsets[start : start + size + 1]
-        base, own_offsets = int(bounds[0]), bounds - bounds[0]
-        counts = np.empty((3, own_offsets[-1]), np.int32)
-        if _count(tile, own_offsets, items[base : bounds[-1]], counts):
-            query = next(at for at, row in enumerate(tile) if np.isnan(row).any())
-            first_nan = (start + query, int(np.isnan(tile[query]).argmax()))
-            return order, ranks, tie_start, tie_size, first_nan
-        _put_in_order(counts, own_offsets, length, lower_is_better, marks, base, ranked)
-    return order, ranks, tie_start, tie_size, None
+class ProbeArrays(NamedTuple):
+    """As in the rankers' contract, with empty arrays for no depths and no marks."""
+
+    offsets: np.ndarray
+    starts: np.ndarray
+    items: np.ndarray
+    depths: np.ndarray
+    marks: np.ndarray
+
+    def part(self, start: int, stop: int) -> ProbeArrays:
+        offsets, starts, items, depths, marks = self
+        return ProbeArrays(
+            offsets[start : stop + 1], starts[start:stop], items, depths[start:stop], marks
+        )
 
 
-def _tile_size(scores: Any, offsets: np.ndarray) -> int:
-    """How many queries to take at once: all, if they are read where they lie."""
-    queries, length = scores.shape
-    if is_ready(scores) and (has_dense_rows(scores) or _sweeps(offsets)):
-        return int(queries)
-    # Columns come in whole cache lines, unless they are very long.
-    size = max(_TILE_CELLS // length, min(_TILE_COLUMNS, _MOST_TILE_CELLS // length), 1)
-    return -(-queries // -(-queries // size))
+class FoundNaN(Exception):
+    """Its argument is the query."""
 
 
-def _sweeps(offsets: np.ndarray) -> bool:
-    sizes = np.diff(offsets)
-    return sizes.size >= LANES and layers_of_columns(sizes).mean() <= _FEW_IN_A_COLUMN
+class Counter:
+    """Ranks one block's queries, tile after tile, into `ranked` and `bounds`."""
 
+    def __init__(
+        self, probes: ProbeArrays, longest: int, length: int, lower_is_better: bool
+    ) -> None:
+        self.ranked = np.empty((4, probes.offsets[-1] + LANES), np.int32)  # a vector may overhang
+        self.bounds = np.zeros(probes.offsets.size, np.int64)
+        self._probes, self._length, self._flips = probes, length, lower_is_better
+        self._longest, self._has_room = (
+            longest,
+            longest > FEW or length <= _LONGEST_SELECTED_FOR_FEW,
+        )
+        self._scratch: tuple[Any, ...] = ()
 
-def _count(tile: np.ndarray, offsets: np.ndarray, items: np.ndarray, counts: np.ndarray) -> bool:
-    if not has_dense_rows(tile):
-        if _sweeps(offsets):
-            return count_in_columns(tile.T, offsets, items, counts)
-        tile = transposed(tile.T)
-    has_few = np.diff(offsets) <= _FEW_IN_A_ROW
-    few, many = np.flatnonzero(has_few), np.flatnonzero(~has_few)
-    first, step, _, length = rows_of(tile)
-    return bool(
-        (few.size and count_in_rows(first, step, length, few, offsets, items, counts))
-        or (many.size and count_in_buckets(tile, many, offsets, items, counts))
-    )
+    def rank_lists(self, scores: np.ndarray, bounds: np.ndarray) -> None:
+        """Queries of any lengths, laid end to end."""
+        if scores.size:
+            self._rank(0, rows_of(made_ready(scores[None]))[0], np.array([bounds[:-1], bounds[1:]]))
 
+    def rank_matrix(self, scores: Any, to_host: Callable[[Any], np.ndarray]) -> None:
+        """(queries, items) scores, which `to_host` takes tile by tile."""
+        size = len(scores) if is_ready(scores) else tile_size(*scores.shape)
+        for start in range(0, len(scores), size):
+            tile = made_ready(to_host(scores[start : start + size]))
+            if has_dense_rows(tile):
+                self._rank_rows(start, tile)
+            elif tile.size <= _COPIED_PLAINLY:
+                self._rank_rows(start, np.ascontiguousarray(tile))
+            elif not self._sweep_columns(start, tile.T):
+                for left in range(0, len(tile), _MOST_COLUMNS):
+                    self._rank_columns(start + left, tile.T[:, left : left + _MOST_COLUMNS])
 
-@kernel
-def _put_in_order(
-    counts: Any,
-    offsets: Any,
-    length: int,
-    lower_is_better: bool,
-    marks: Any,
-    base: int,
-    ranked: Any,
-) -> None:
-    """Ranks are distinct, so a probe's place is the number of marked ranks before its own."""
-    probes, words = counts.shape[1], marks.shape[1]
-    better = pointer(counts)
-    same, before = shifted(better, probes), shifted(better, 2 * probes)
-    marked, marked_earlier = pointer(marks), shifted(pointer(marks), words)
-    order, step = pointer(ranked), ranked.shape[1]
-    ranks, tie_start = shifted(order, step), shifted(order, 2 * step)
-    tie_size = shifted(order, 3 * step)
-    if lower_is_better:
-        for probe in range(probes):
-            better[probe] = length - better[probe] - same[probe]
-    for query in range(offsets.size - 1):
-        low, high = offsets[query], offsets[query + 1]
-        for word in range(words):
-            marked[word] = 0
-        for place in range(base + low, base + high + LANES, LANES):
-            for output in range(4):
-                prefetch(order, output * step + place)  # they are written out of order
-        for probe in range(low, high):
-            rank = better[probe] + before[probe]
-            marked[rank >> 6] |= 1 << (rank & 63)
-        place = base + low
-        for word in range(words):
-            marked_earlier[word] = place
-            place += count_bits(marked[word])
-        for probe in range(low, high):
-            rank = better[probe] + before[probe]
-            word = rank >> 6
-            place = marked_earlier[word] + count_bits(marked[word] & ((1 << (rank & 63)) - 1))
-            order[place], ranks[place] = base + probe, rank + 1
-        # Most queries have no tie, and then these are filled a vector at a time.
-        tied = 0
-        for probe in range(low, high):
-            tied |= same[probe] - 1
-            tie_start[base + probe], tie_size[base + probe] = ranks[base + probe], 1
-        for place in range(base + low, base + high if tied else 0):
-            probe = order[place] - base
-            tie_start[place], tie_size[place] = better[probe] + 1, same[probe]
+    def _rank(
+        self, start: int, first: np.ndarray, spans: np.ndarray, listed: np.ndarray = _NOTHING_LISTED
+    ) -> None:
+        if not self._scratch:
+            self._scratch = self._allocate(first.dtype)
+        probes = tuple(self._probes.part(start, start + spans.shape[1]))
+        outputs = (self.ranked, self.bounds[start:])
+        query = rank_rows(first, spans, listed, probes, self._flips, *self._scratch, *outputs)
+        if query >= 0:
+            raise FoundNaN(start + query)
+
+    def _allocate(self, dtype: np.dtype) -> tuple[Any, ...]:
+        room = (self._length if self._has_room else 0) + SPARE_ROOM
+        one = np.float32(1) if dtype == np.float32 else np.float64(1)
+        reals, tables = np.empty(2 * room, dtype), np.empty((7, room), np.int32)
+        tables[-1] = -1
+        per_probe = np.empty((5, self._longest + 1), np.int32)
+        return one, reals, tables, per_probe, np.empty(room + self._length // 32, np.int64)
+
+    def _rank_rows(self, start: int, matrix: np.ndarray) -> None:
+        first, step, queries, length = rows_of(matrix)
+        self._rank(start, first, np.arange(queries) * step + np.array([[0], [length]]))
+
+    def _sweep_columns(self, start: int, matrix: np.ndarray) -> bool:
+        """Rank the columns if they have few probes and no NaN, and say whether they had."""
+        offsets, starts, items, _, _ = self._probes.part(start, start + matrix.shape[1])
+        sizes, offsets = np.diff(offsets), offsets - offsets[0]
+        if sizes.size < LANES or layers_of_columns(sizes).mean() > _FEW_IN_A_COLUMN:
+            return False
+        counts = np.empty((3, offsets[-1]), np.int32)
+        own = items[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)]
+        if count_in_columns(matrix, offsets, own, counts):
+            return False
+        origins = np.arange(sizes.max(), dtype=np.int32)
+        words = np.empty(2 * (self._length // 64 + 1), np.int64)
+        order_counted(
+            counts,
+            offsets,
+            starts,
+            self._length,
+            self._flips,
+            origins,
+            words,
+            self.ranked,
+            self.bounds[start:],
+        )
+        return True
+
+    def _rank_columns(self, start: int, matrix: np.ndarray) -> None:
+        length, width = matrix.shape
+        can_select = self._probes.depths.size and self._has_room
+        if not can_select or length < _SHORTEST_SAMPLED or width < LANES:
+            self._transpose_and_rank(start, matrix)
+            return
+        floors, rooms = self._guess(start, matrix)
+        groups = max(1, _SELECTED_AT_ONCE // int(rooms.mean() * _COLUMNS_AT_ONCE))
+        size = groups * _COLUMNS_AT_ONCE
+        for left in range(0, width, size):
+            part = slice(left, left + size)
+            if not self._select_and_rank(start + left, matrix[:, part], floors[part], rooms[part]):
+                self._transpose_and_rank(start + left, matrix[:, part])
+
+    def _transpose_and_rank(self, start: int, matrix: np.ndarray) -> None:
+        size = tile_size(*matrix.T.shape)
+        for left in range(0, matrix.shape[1], size):
+            self._rank_rows(start + left, transposed(matrix[:, left : left + size]))
+
+    def _guess(self, start: int, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first, step, length, width = rows_of(matrix)
+        sample = transposed(
+            matrix[:: max(_SAMPLE_STRIDE, length * width // _SELECTED_AT_ONCE // 4) | 1]
+        )
+        if self._flips:
+            sample = -sample if sample.dtype.kind == "f" else ~sample
+        floors, rooms = np.empty(width, matrix.dtype), np.empty(width, np.int64)
+        probes = tuple(self._probes.part(start, start + width))
+        guess_floors(first, step, length, *rows_of(sample), probes, self._flips, floors, rooms)
+        return floors, rooms
+
+    def _select_and_rank(
+        self, start: int, matrix: np.ndarray, floors: np.ndarray, rooms: np.ndarray
+    ) -> bool:
+        first, step, length, width = rows_of(matrix)
+        bounds = np.zeros(width + 1, np.int64)
+        np.cumsum(rooms, out=bounds[1:])
+        if bounds[-1] > min(0.75 * matrix.size, 16 * _SELECTED_AT_ONCE):
+            return False
+        probes = self._probes.part(start, start + width)
+        needed = np.minimum(probes.depths, length) * (probes.offsets[1:] > probes.offsets[:-1])
+        room = bounds[-1] + _WRONG_GUESSES * length
+        scores, items = np.empty(room, matrix.dtype), np.empty(room, np.int32)
+        spans, found = (
+            np.empty((2, width), np.int64),
+            np.empty(ROWS_AT_ONCE * width + LANES, np.int32),
+        )
+        lists = (scores, items, spans, found)
+        if not select_in_columns(first, step, length, floors, bounds, needed, self._flips, *lists):
+            return False
+        self._rank(start, rows_of(scores[None])[0], spans, items)
+        return True

@@ -1,7 +1,7 @@
 """Few probes a query: compare every score with each of them, a vector at a time.
 
-Each kernel fills `counts`, whose rows are, for each probe: how many scores are greater, how many
-are equal, and how many of those have a lower index. It returns whether it met a NaN.
+Both ways fill three rows of counts, for each probe: how many scores are greater, how many
+are equal, and how many of those have a lower index. They return whether they met a NaN.
 """
 
 from __future__ import annotations
@@ -54,29 +54,27 @@ def _compare(row: Any, start: int, stop: int, score: Any, ahead: int) -> tuple[A
     return greater_count, same_count
 
 
-@kernel
-def count_in_rows(
-    first: Any, step: int, length: int, queries: Any, offsets: Any, items: Any, counts: Any
+@helper
+def count_by_comparing(
+    row: Any, length: int, probes: Any, count: int, found: Any, step: int
 ) -> bool:
     nan = False
-    for query in queries:
-        row = shifted(pointer(first), query * step)
-        for start in range(0, length, _CHUNK):
-            stop = min(start + _CHUNK, length)
-            for at in range(start, stop):
-                nan |= row[at] != row[at]
-            for probe in range(offsets[query], offsets[query + 1]):
-                item = np.int64(items[probe])
-                ahead = stop - start + LANES * (probe & 1)  # the next chunk's odd or even lines
-                greater, same = _compare(row, start, stop, row[item], ahead)
-                before = same if stop <= item else 0
-                if start <= item < stop and same > 1:
-                    # `ahead` is of no use here, but a literal 0 would compile `_compare` twice.
-                    before = _compare(row, start, item, row[item], ahead)[1]
-                kept = start > 0
-                counts[0, probe] = kept * counts[0, probe] + greater
-                counts[1, probe] = kept * counts[1, probe] + same
-                counts[2, probe] = kept * counts[2, probe] + before
+    for start in range(0, length, _CHUNK):
+        stop = min(start + _CHUNK, length)
+        for at in range(start, stop):
+            nan |= row[at] != row[at]
+        for probe in range(count):
+            item = np.int64(probes[probe])
+            ahead = stop - start + LANES * (probe & 1)  # the next chunk's odd or even lines
+            greater, same = _compare(row, start, stop, row[item], ahead)
+            before = same if stop <= item else 0
+            if start <= item < stop and same > 1:
+                for at in range(start, item):
+                    before += row[at] == row[item]
+            kept = start > 0
+            found[probe] = kept * found[probe] + greater
+            found[step + probe] = kept * found[step + probe] + same
+            found[2 * step + probe] = kept * found[2 * step + probe] + before
     return nan
 
 

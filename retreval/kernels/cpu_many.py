@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .cpu_compile import helper, kernel, rows_of
+from .cpu_compile import helper
 from .cpu_simd import (
     LANES,
     above,
@@ -23,7 +23,6 @@ from .cpu_simd import (
     integer_key,
     like,
     load,
-    pointer,
     prefetch,
     running_total,
     shifted,
@@ -38,61 +37,42 @@ _SPARE_BUCKETS = 16
 _EXTRA_BUCKETS = 4 + _SPARE_BUCKETS
 # Probes in large buckets may compare this many rows' worth of scores before the buckets are split.
 _PATIENCE = 16
+SPARE_ROOM = _EXTRA_BUCKETS + 2 * LANES  # what each scratch array holds beyond a row's length
 
 
+@helper
 def count_in_buckets(
-    matrix: np.ndarray,
-    queries: np.ndarray,
-    offsets: np.ndarray,
-    items: np.ndarray,
-    counts: np.ndarray,
-) -> bool:
-    """As `cpu_few.count_in_rows`."""
-    first, step, _, length = rows_of(matrix)
-    one = np.float32(1) if matrix.dtype == np.float32 else np.float64(1)
-    room = length + _EXTRA_BUCKETS + 2 * LANES
-    scratch = np.zeros(room, matrix.dtype), np.empty((6, room), np.int32), np.empty(room, np.int64)
-    return bool(_count(first, step, length, queries, offsets, items, counts, one, *scratch))
-
-
-@kernel
-def _count(
-    first: Any,
-    step: int,
+    row: Any,
     length: int,
-    queries: Any,
-    offsets: Any,
-    items: Any,
-    counts: Any,
+    probes: Any,
+    count: int,
+    found: Any,
+    step: int,
+    logarithmic: bool,
     one: Any,
-    dealt_array: Any,
-    tables: Any,
-    tops: Any,
+    scratch: Any,
+    upcoming: Any,
 ) -> bool:
-    dealt, room = pointer(dealt_array), tables.shape[1]
-    bucket_of, place_of = pointer(tables), shifted(pointer(tables), room)
-    starts, is_uniform = shifted(bucket_of, 2 * room), shifted(bucket_of, 3 * room)
-    firsts, shifts = shifted(bucket_of, 4 * room), shifted(bucket_of, 5 * room)
-    logarithmic: Any = np.bool_(False)  # a literal would have the helpers compiled twice
-    for query in queries:
-        row, low = shifted(pointer(first), query * step), offsets[query]
-        probes, count = shifted(pointer(items), low), offsets[query + 1] - low
-        found = shifted(pointer(counts), low)
-        buckets = min(length // _CELLS_PER_BUCKET + 1, _MOST_BUCKETS)
-        if _choose_buckets(row, length, probes, count, buckets, one, logarithmic, dealt, bucket_of):
-            return True
-        buckets += _EXTRA_BUCKETS
-        crowded = False
-        while True:
-            _deal(row, length, step, buckets, bucket_of, place_of, starts, is_uniform, dealt)
-            layout = (bucket_of, place_of, starts, is_uniform, dealt)
-            if _count_probes(row, length, probes, count, layout, found, items.size):
-                break
-            crowded = True
-            buckets = _split(row, length, buckets, layout, pointer(tops), firsts, shifts)
-        # The next row is probably like this one.
-        logarithmic ^= crowded
-    return False
+    """Fill the rows of `found` as `cpu_few` does, and return whether the buckets were crowded.
+
+    The row is read several times, so it must be a copy that no other thread writes, without NaN.
+    `upcoming` is fetched meanwhile.
+    """
+    dealt, tables, room, tops = scratch
+    bucket_of, place_of = tables, shifted(tables, room)
+    starts, is_uniform = shifted(tables, 2 * room), shifted(tables, 3 * room)
+    firsts, shifts = shifted(tables, 4 * room), shifted(tables, 5 * room)
+    buckets = min(length // _CELLS_PER_BUCKET + 1, _MOST_BUCKETS)
+    _choose_buckets(row, length, probes, count, buckets, one, logarithmic, dealt, bucket_of)
+    buckets += _EXTRA_BUCKETS
+    crowded = False
+    while True:
+        _deal(row, length, upcoming, buckets, bucket_of, place_of, starts, is_uniform, dealt)
+        layout = (bucket_of, place_of, starts, is_uniform, dealt)
+        if _count_probes(row, length, probes, count, layout, found, step):
+            return crowded
+        crowded = True
+        buckets = _split(row, length, buckets, layout, tops, firsts, shifts)
 
 
 @helper
@@ -120,8 +100,8 @@ def _choose_buckets(
     logarithmic: bool,
     gathered: Any,
     bucket_of: Any,
-) -> bool:
-    """Spread the buckets over the range of the finite probes. Returns whether a score is NaN."""
+) -> None:
+    """Spread the buckets over the range of the finite probes."""
     for probe in range(count):
         gathered[probe] = row[probes[probe]]
     # As integers, so that the search for the extremes vectorises.
@@ -139,19 +119,16 @@ def _choose_buckets(
     last, last_bucket = like(buckets + 3, one), np.int32(buckets + 3)
     has_spare = _bucket(from_key(worst, one), top, scale, last) < last_bucket
     spare = np.int32(_SPARE_BUCKETS - 1 if has_spare else 0)
-    nan = False
     for at in range(np.int32(length)):  # in 32 bits, as the vectors' lanes are
-        nan |= row[at] != row[at]
         bucket = _bucket(_position(row[at], one, logarithmic), top, scale, last)
         bucket_of[at] = np.int32(bucket + (at & spare)) if bucket == last_bucket else bucket
-    return nan
 
 
 @helper
 def _deal(
     row: Any,
     length: int,
-    step: int,
+    upcoming: Any,
     buckets: int,
     bucket_of: Any,
     place_of: Any,
@@ -175,7 +152,7 @@ def _deal(
         store(starts, left, totals)
     whole = length - length % LANES
     for left in range(0, whole, LANES):
-        prefetch(row, step + left)  # the next row, while memory is idle
+        prefetch(upcoming, left)  # while memory is idle
         # Places first: a load may wait until the address of every earlier store is known.
         for lane in range(LANES):
             place_of[left + lane] += starts[bucket_of[left + lane]]

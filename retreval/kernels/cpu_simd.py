@@ -15,7 +15,7 @@ from numba.extending import intrinsic, models, register_model
 LANES = 16
 SQUARE = 8  # the side of the square that `transpose_square` turns
 
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_BYTE, _INT32, _INT64 = map(ir.IntType, (8, 32, 64))
 
 
 class Vector(types.Type):
@@ -41,6 +41,11 @@ def _shuffle(builder: Any, left: Any, right: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(
         left, right, ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes)
     )
+
+
+def _splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(blank, value, _INT32(0)), blank, [0] * lanes)
 
 
 @intrinsic
@@ -89,13 +94,7 @@ def store(_: Any, start: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = ir.Constant(ir.VectorType(args[0].type, LANES), ir.Undefined)
-        return _shuffle(
-            builder, builder.insert_element(blank, args[0], _INT32(0)), blank, [0] * LANES
-        )
-
-    return Vector(value)(value), build
+    return Vector(value)(value), lambda _, builder, __, args: _splat(builder, args[0])
 
 
 def _comparison(operator: str) -> Any:
@@ -112,7 +111,49 @@ def _comparison(operator: str) -> Any:
     return compare
 
 
-above, equal, unequal = _comparison(">"), _comparison("=="), _comparison("!=")
+above, at_least, equal, unequal = map(_comparison, (">", ">=", "==", "!="))
+
+
+@intrinsic
+def flipped(_: Any, value: Any, flips: Any) -> Any:
+    """A number or a vector; if `flips`, changed so that its order is reversed and its ties kept."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        number = getattr(value, "dtype", value)
+        word = ir.IntType(number.bitwidth)
+        changed = -(2 ** (number.bitwidth - 1)) if isinstance(number, types.Float) else -1
+        mask = builder.select(args[1], word(changed), word(0))
+        mask = _splat(builder, mask) if isinstance(value, Vector) else mask
+        return builder.bitcast(builder.xor(builder.bitcast(args[0], mask.type), mask), args[0].type)
+
+    return value(value, types.boolean), build
+
+
+@intrinsic
+def append_marked(_: Any, target: Any, marks: Any, first: Any) -> Any:
+    """Write `first` plus the number of each of 16 marked lanes, and return how many there are.
+
+    Up to 8 more places are overwritten. A table spares the processor a guess for each lane.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lists = b"".join(
+            bytes(lane for lane in range(8) if byte >> lane & 1).ljust(8, b"\0")
+            for byte in range(256)
+        )
+        table = context.insert_unique_const(builder.module, ".lanes", cgutils.make_bytearray(lists))
+        table, written = builder.bitcast(table, _BYTE.as_pointer()), _INT64(0)
+        for half in (0, 8):
+            byte = builder.and_(builder.lshr(args[1], _INT64(half)), _INT64(255))
+            row = _address(builder, table, builder.mul(byte, _INT64(8)), _BYTE, 8)
+            lanes = builder.zext(builder.load(row, align=1), ir.VectorType(_INT32, 8))
+            origin = _splat(builder, builder.add(args[2], _INT32(half)), 8)
+            place = _address(builder, args[0], written, _INT32, 8)
+            builder.store(builder.add(lanes, origin), place, align=1)
+            written = builder.add(written, builder.ctpop(byte))
+        return written
+
+    return types.int64(target, types.int64, types.int32), build
 
 
 @intrinsic
@@ -203,15 +244,24 @@ def integer_key(_: Any, value: Any) -> Any:
 
 @intrinsic
 def from_key(_: Any, key: Any, example: Any) -> Any:
-    """The float, of the type of `example`, that has this `integer_key`."""
+    """The number, of the type of `example`, that has this `integer_key`."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(example, types.Integer):
+            return args[0]
         negative, magnitude = _with_sign_of(builder, args[0])
         size = builder.sub(builder.xor(args[0], negative), negative)
         sign = builder.and_(negative, builder.not_(magnitude))
         return builder.bitcast(builder.or_(size, sign), args[1].type)
 
     return example(types.Integer.from_bitwidth(example.bitwidth), example), build
+
+
+@intrinsic
+def least(_: Any, example: Any) -> Any:
+    """The lowest number of that type."""
+    value = float("-inf") if isinstance(example, types.Float) else example.minval
+    return example(example), lambda context, *_: context.get_constant(example, value)
 
 
 @intrinsic
@@ -228,6 +278,59 @@ def running_total(_: Any, counts: Any, earlier: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(counts, 2)(counts, counts), build
+
+
+def _extreme(builder: Any, operator: str, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_signed(operator, left, right), left, right)
+
+
+def _exchanges(partners: list[int]) -> Any:
+    """Each round compares lane i with lane i ^ partner, and leaves the lower value in the first."""
+
+    @intrinsic
+    def exchange(_: Any, vector: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            values = args[0]
+            for partner in partners:
+                others = _shuffle(builder, values, values, [i ^ partner for i in range(LANES)])
+                low, high = (_extreme(builder, operator, values, others) for operator in "<>")
+                lanes = [i + LANES * (i ^ partner < i) for i in range(LANES)]
+                values = _shuffle(builder, low, high, lanes)
+            return values
+
+        return vector(vector), build
+
+    return exchange
+
+
+# Batcher's networks, for integers. The second takes a vector that rises and falls only once.
+sorted_lanes = _exchanges([1, 3, 1, 7, 2, 1, 15, 4, 2, 1])
+merged_lanes = _exchanges([8, 4, 2, 1])
+
+
+@intrinsic
+def mirrored(_: Any, vector: Any) -> Any:
+    lanes = list(reversed(range(LANES)))
+    return vector(vector), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], lanes)
+
+
+@intrinsic
+def extremes(_: Any, left: Any, right: Any) -> Any:
+    """Lane by lane, the lower and the higher of two vectors of integers."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        both = [_extreme(builder, operator, *args) for operator in "<>"]
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.UniTuple(left, 2)(left, left), build
+
+
+@intrinsic
+def masked(_: Any, vector: Any, mask: Any) -> Any:
+    """Only these bits of each lane."""
+    return vector(vector, types.int32), lambda _, builder, __, args: builder.and_(
+        args[0], _splat(builder, args[1])
+    )
 
 
 @intrinsic

@@ -12,6 +12,16 @@ from .cpu_simd import SQUARE, pointer, prefetch, shifted, transpose_square
 
 _TYPES = tuple(map(np.dtype, ("float32", "float64", "int64")))
 _ROWS_AHEAD = 16
+_TILE_CELLS = 2**19
+_TILE_COLUMNS = 64
+_MOST_TILE_CELLS = 2**22
+
+
+def tile_size(queries: int, length: int) -> int:
+    """How many queries to convert or transpose at once."""
+    # Columns come in whole cache lines, unless they are very long.
+    size = max(_TILE_CELLS // length, min(_TILE_COLUMNS, _MOST_TILE_CELLS // length), 1)
+    return -(-queries // -(-queries // size))
 
 
 def is_ready(scores: Any) -> bool:
@@ -30,6 +40,11 @@ def made_ready(scores: np.ndarray) -> np.ndarray:
     if abs(scores.strides[0]) < abs(scores.strides[1]):
         return _converted(scores.T).T
     return _converted(scores)
+
+
+def original_values(ready: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `made_ready`."""
+    return (ready ^ np.int64(-(2**63))).view(dtype) if dtype == np.uint64 else ready.astype(dtype)
 
 
 def _converted(scores: np.ndarray) -> np.ndarray:

@@ -9,16 +9,12 @@ from typing import Any
 
 from .cuda_tiling import Limits
 
-_FILES = ("common.cuh", "sort_probes.cu", "count_scores.cu", "read_ranks.cu")
-_KERNELS = ("sort_chunks", "merge_runs", "count_scores", "read_ranks")
+_FILES = ("common.cuh", "rank_probes.cu", "reduce_ranks.cu")
 _KEY_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long long"}
 
 OPTIONS = ("--std=c++17",)
-INSTANCES = {
-    (kernel, key_bytes): f"{kernel}<{key_type}>"
-    for kernel in _KERNELS
-    for key_bytes, key_type in _KEY_TYPES.items()
-}
+RANKERS = {key_bytes: f"rank_probes<{key_type}>" for key_bytes, key_type in _KEY_TYPES.items()}
+KERNELS = (*RANKERS.values(), "sum_entries", "end_ranks", "count_tied")
 
 
 def source() -> str:
@@ -40,13 +36,10 @@ class Program:
                 shared_bytes=attributes["MaxSharedMemoryPerBlockOptin"],
                 threads=min(1024, attributes["MaxThreadsPerBlock"]),
             )
-            module = cupy.RawModule(
-                code=source(), options=OPTIONS, name_expressions=tuple(INSTANCES.values())
-            )
-            self._kernels = {key: module.get_function(name) for key, name in INSTANCES.items()}
-            for key_bytes in _KEY_TYPES:
-                kernel = self._kernels["count_scores", key_bytes]
-                kernel.max_dynamic_shared_size_bytes = self.limits.shared_bytes
+            module = cupy.RawModule(code=source(), options=OPTIONS, name_expressions=KERNELS)
+            self._kernels = {name: module.get_function(name) for name in KERNELS}
+            for name in RANKERS.values():
+                self._kernels[name].max_dynamic_shared_size_bytes = self.limits.shared_bytes
 
     @contextmanager
     def current(self, stream: int | None) -> Iterator[None]:
@@ -57,12 +50,11 @@ class Program:
         ):
             yield
 
-    def launch(
-        self, kernel: str, key_bytes: int, blocks: int, threads: int, shared_bytes: int, *args: Any
-    ) -> None:
-        """Queue a kernel. `args` are integers and arrays, torch's or cupy's."""
-        words = tuple(_as_integer(argument) for argument in args)
-        self._kernels[kernel, key_bytes]((blocks,), (threads,), words, shared_mem=shared_bytes)
+    def launch(self, kernel: str, blocks: int, threads: int, shared_bytes: int, *args: Any) -> None:
+        """Queue a kernel. `args` are numbers, arrays of torch or cupy, and None for no array."""
+        self._kernels[kernel](
+            (blocks,), (threads,), tuple(map(_word, args)), shared_mem=shared_bytes
+        )
 
 
 class _Handle:
@@ -76,8 +68,10 @@ class _Handle:
         return 0, self._stream or 1
 
 
-def _as_integer(argument: Any) -> int:
+def _word(argument: Any) -> int | float:
+    if type(argument) in (int, float):
+        return argument
+    if argument is None or isinstance(argument, int):
+        return int(argument or 0)  # CuPy would pass a bool as one byte
     # An address serves for every number type, where DLPack refuses some and may synchronise.
-    if isinstance(argument, int):
-        return int(argument)  # CuPy would pass a bool as one byte
     return argument.data_ptr() if hasattr(argument, "data_ptr") else argument.data.ptr

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
-_MAX_SPAN = 2**16 - 1  # bins in shared memory have 16 bits
-_BIN_BYTES = 6  # three of them a probe
-_WARP = 32
+SPILLED_BYTES = 24  # a probe's workspace in global memory
+
+_WORKSPACE_BYTES = 16  # a probe's, beside its key
 _ITEMS_PER_THREAD = 16  # fewer would not repay a thread's setup
-_BLOCKS_PER_MULTIPROCESSOR = 8  # enough that uneven tiles even out
-# Small enough for several blocks on a multiprocessor, so it is granted even if few tiles need it.
+_WARP = 32
+_SECTOR_BYTES = 32  # the least that a read of memory fetches
+_BLOCKS_PER_MULTIPROCESSOR = 4  # enough that uneven tiles even out
+# With no more than this, several blocks fit on a multiprocessor.
 _MODEST_SHARED_BYTES = 32 * 1024
+# Each span of a row sorts its probes again, so it should hold far more scores than those.
+_ITEMS_PER_PROBE = 64
 
 
 class Limits(NamedTuple):
@@ -30,44 +35,50 @@ class Tiling(NamedTuple):
     capacity: int  # probes that fit in shared memory
 
 
+@lru_cache(maxsize=64)
 def plan_tiles(
-    limits: Limits, queries: int, length: int, probes: int, key_bytes: int, across_queries: bool
+    limits: Limits, queries: int, length: int, longest: int, key_bytes: int, across_queries: bool
 ) -> Tiling:
     """Tiles for `queries` by `length` scores. Any tiling gives the same ranks; this one is quick.
 
-    `across_queries` says that neighbours in memory belong to different queries, as in columns.
+    No query has more than `longest` probes. `across_queries` says that neighbours in memory belong
+    to different queries, as in columns.
     """
-    probe_bytes = key_bytes + _BIN_BYTES
-    most_probes = limits.shared_bytes // probe_bytes // 4 * 4
-    # The longest list is known only on the device, so leave room for twice the average.
-    room_per_query = min(length, divide_up(2 * probes, queries))
-    threads = min(256, limits.threads)
-
+    probe_bytes, threads = key_bytes + _WORKSPACE_BYTES, min(256, limits.threads)
     width = max(1, threads // power_of_two(divide_up(length, _ITEMS_PER_THREAD)))
     if across_queries:
-        width = max(width, _WARP)
+        width = max(width, _SECTOR_BYTES // key_bytes)
     elif length >= _WARP:
         width = min(width, max(1, threads // _WARP))
     width = min(width, threads, power_of_two(queries))
-    fits = room_per_query <= most_probes
-    # A narrower tile reads less of each cache line, which costs less than global atomics would.
-    while fits and width * room_per_query > most_probes:
+
+    def fixed_bytes(threads: int) -> int:
+        return 8 * threads + 16 * width
+
+    # A narrower tile reads less of each sector, which costs less than working in global memory.
+    while (
+        width > 1
+        and fixed_bytes(limits.threads) + width * longest * probe_bytes > limits.shared_bytes
+    ):
         width //= 2
-
-    wanted = max(width * room_per_query if fits else 0, _MODEST_SHARED_BYTES // probe_bytes)
-    capacity = min(most_probes, divide_up(min(wanted, width * length, probes), 4) * 4)
-    shared_bytes = capacity * probe_bytes
+    capacity = min(
+        width * longest, (limits.shared_bytes - fixed_bytes(limits.threads)) // probe_bytes
+    )
     # Few large tables fit on a multiprocessor, so each needs more threads to keep it busy.
-    threads = min(threads * power_of_two(shared_bytes // _MODEST_SHARED_BYTES), limits.threads)
+    threads = min(
+        threads * power_of_two(capacity * probe_bytes // _MODEST_SHARED_BYTES), limits.threads
+    )
 
-    tiles_across = divide_up(queries, width)
-    spans = divide_up(_BLOCKS_PER_MULTIPROCESSOR * limits.multiprocessors, tiles_across)
-    # Every span copies its probes in and its bins out, so it should hold more scores than those.
-    shortest = max(threads // width * _ITEMS_PER_THREAD, room_per_query if fits else 0)
-    spans = max(min(spans, length // shortest), divide_up(length, _MAX_SPAN))
+    tiles_across, spans = divide_up(queries, width), 1
+    if capacity == width * longest:  # spans could not share one workspace in global memory
+        shortest = max(threads // width * _ITEMS_PER_THREAD, longest * _ITEMS_PER_PROBE)
+        spans = _BLOCKS_PER_MULTIPROCESSOR * limits.multiprocessors // tiles_across
+        spans = max(1, min(spans, length // shortest))
     span = divide_up(length, spans)
-    blocks = tiles_across * divide_up(length, span)
-    return Tiling(blocks, threads, shared_bytes, width, span, capacity)
+    shared_bytes = fixed_bytes(threads) + capacity * probe_bytes
+    return Tiling(
+        tiles_across * divide_up(length, span), threads, shared_bytes, width, span, capacity
+    )
 
 
 def divide_up(total: int, size: int) -> int:

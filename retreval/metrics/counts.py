@@ -8,12 +8,15 @@ from ..ranking.ranking import Cutoff, Ranking
 
 def precision(ranking: Ranking, cutoff: Cutoff) -> Array:
     """h(k) / k, even where the gallery is shorter than k."""
-    return ranking.ratio(ranking.hits(cutoff), ranking.depth(cutoff))
+    return ranking.hits(cutoff) / ranking.depth(cutoff)
 
 
 def recall(ranking: Ranking, cutoff: Cutoff, norm: str = "R") -> Array:
     """h(k) / R, or h(k) / min(k, R)."""
-    divisor = ranking.relevant_count
-    if norm == "min":
-        divisor = ranking.backend.xp.minimum(divisor, ranking.depth(cutoff))
-    return ranking.ratio(ranking.hits(cutoff), divisor)
+    return ranking.hits(cutoff) / divisor(ranking, cutoff, norm)
+
+
+def divisor(ranking: Ranking, cutoff: Cutoff, norm: str) -> Array:
+    """R or min(k, R)."""
+    count = ranking.relevant_count_or_nan
+    return ranking.backend.xp.minimum(count, ranking.depth(cutoff)) if norm == "min" else count

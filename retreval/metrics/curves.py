@@ -8,7 +8,6 @@ import numpy as np
 
 from ..backends import Array
 from ..ranking.ranking import Ranking
-from .counts import recall
 from .ranks import hit, rank_of
 
 _RECALL_STEPS = 20
@@ -33,7 +32,8 @@ def sum_curves(ranking: Ranking, cutoffs: list[int]) -> Array:
     """The count of queries with a relevant item, and then their sum at each point."""
     backend, xp, count = ranking.backend, ranking.backend.xp, ranking.relevant_count
     points = [ranking.floats(count > 0)]
-    points += [metric(ranking, cutoff) for metric in (hit, recall) for cutoff in cutoffs]
+    points += [hit(ranking, cutoff) for cutoff in cutoffs]
+    points += [ranking.ratio(ranking.hits(cutoff), count) for cutoff in cutoffs]
     for step in range(1, _RECALL_STEPS + 1):
         needed = xp.ceil(count * step / _RECALL_STEPS)
         points.append(needed / rank_of(ranking, backend.cast(needed, "int64")))

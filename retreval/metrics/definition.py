@@ -25,6 +25,9 @@ class Definition:
     options: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     variants: Mapping[tuple[str, str], Variant] = field(default_factory=dict)
     graded: bool = False  # it reads the grades, so it refuses rel=
+    # How deep it looks where it has no cutoff: to the last or the first relevant item, or to the
+    # last of grade 1.
+    looks_to: Literal["last", "first", "grade 1"] = "last"
     averages_ties: bool = True
     finds: str = "relevant item"  # what an empty query lacks
     is_fraction: bool = True  # at most 1, so that it may be printed as a percentage

@@ -8,6 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from ..backends import Array
+from ..backends.arrays import MAX_SIDE
+from ..ranking.depth import Depth
+from ..ranking.facts import is_empty
 from ..ranking.ranking import Cutoff, Ranking
 from .definition import Definition, Variant
 from .registry import DEFINITIONS
@@ -65,10 +68,22 @@ class Metric:
         wanted = self.definition.finds
         return wanted if self.rel is None else f"{wanted} of grade {self.rel:g} or more"
 
+    def depth(self, threshold: float) -> Depth:
+        """`threshold` is its `rel` as the grades were stored, or 0."""
+        if self.cutoff is not None:
+            return (
+                Depth(to_r=threshold) if self.cutoff == "R" else Depth(min(self.cutoff, MAX_SIDE))
+            )
+        if self.definition.looks_to == "first":
+            return Depth(to_first=frozenset([threshold]))
+        return Depth(to_last=1.0 if self.definition.looks_to == "grade 1" else threshold)
+
     def per_query(self, ranking: Ranking) -> Array:
         """NaN where a query has nothing to find."""
         arguments: dict[str, object] = dict(self.options)
         if self.definition.cutoff != "refused":
             arguments["cutoff"] = self.cutoff
         values = self.definition.per_query(ranking, **arguments)
-        return ranking.where(ranking.relevant_count > 0, values, math.nan)
+        return ranking.backend.xp.where(
+            ranking.known(is_empty, ranking.threshold), ranking.backend.constant(math.nan), values
+        )

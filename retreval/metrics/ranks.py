@@ -7,15 +7,15 @@ import math
 from ..backends import Array
 from ..ranking.ranking import Cutoff, Ranking
 
-# How many ranks of a tie group the averaged MRR holds in memory at once.
-_RANKS_AT_ONCE = 128
+# How many ranks of tie groups, over all of a block's queries, the averaged MRR holds at once.
+_RANKS_AT_ONCE = 8192
 
 
 def hit(ranking: Ranking, cutoff: Cutoff) -> Array:
     """1 if r(1) ≤ k."""
-    xp, last = ranking.backend.xp, ranking.floats(ranking.last_rank(cutoff))
+    xp, last = ranking.backend.xp, ranking.depth(cutoff)
     if ranking.ties is None:
-        return ranking.floats(first_rank(ranking) <= last)
+        return xp.minimum(ranking.hits(cutoff), ranking.backend.constant(1.0))
     # The query misses if each relevant item of its first group, in turn, draws a rank past k.
     query_start = ranking.spread(ranking.offsets[:-1])
     leading = ranking.select(ranking.backend.positions(ranking.group_bounds[0] == query_start))
@@ -29,18 +29,18 @@ def hit(ranking: Ranking, cutoff: Cutoff) -> Array:
 def reciprocal_rank(ranking: Ranking, cutoff: Cutoff) -> Array:
     """1 / r(1), and 0 if r(1) > k."""
     backend, xp = ranking.backend, ranking.backend.xp
-    last = ranking.floats(ranking.last_rank(cutoff))
+    last = ranking.depth(cutoff)
     if ranking.ties is None:
-        rank = first_rank(ranking)
-        return ranking.where(rank <= last, 1 / rank, 0.0)
-    start, size, relevant = (values[:, None] for values in _first_group(ranking))
-    last_step = ranking.where(relevant > 0, xp.minimum(size - relevant, last[:, None] - start), -1)
-    total = backend.full(start.shape[0], 0.0)
-    none_yet = xp.ones_like(start)
-    width = min(_RANKS_AT_ONCE, ranking.deepest)
-    for done in range(0, int(xp.max(last_step)) + 1, width):
-        step = ranking.floats(backend.arange(width) + done)
-        chance = ranking.where(step <= last_step, ranking.ratio(relevant, size - step), 0.0)
+        rank = ranking.end_rank(is_last=False)
+        return ranking.where((rank > 0) & (rank <= last), 1 / rank, 0.0)
+    start, size, relevant = _first_group(ranking)
+    last_step = ranking.where(relevant > 0, xp.minimum(size - relevant, last - start), -1)
+    steps, width = int(xp.max(last_step)) + 1, max(1, _RANKS_AT_ONCE // ranking.queries)
+    start, size, relevant, last_step = (of[:, None] for of in (start, size, relevant, last_step))
+    total, none_yet = backend.full(ranking.queries, 0.0), xp.ones_like(start)
+    for done in range(0, steps, width):
+        step = ranking.floats(backend.arange(min(width, steps - done)) + done)
+        chance = ranking.where(step <= last_step, relevant / (size - step), 0.0)
         none_yet = xp.cumulative_prod(xp.concat([none_yet[:, -1:], 1 - chance], axis=1), axis=1)
         total += xp.sum(none_yet[:, :-1] * chance / (start + step), axis=1)
     return total
@@ -48,17 +48,21 @@ def reciprocal_rank(ranking: Ranking, cutoff: Cutoff) -> Array:
 
 def first_rank(ranking: Ranking) -> Array:
     """r(1); infinite where no relevant item was retrieved."""
-    return rank_of(ranking, 1)
+    if ranking.ties is not None:
+        return rank_of(ranking, 1)
+    rank = ranking.end_rank(is_last=False)
+    return ranking.where(rank > 0, rank, math.inf)
 
 
 def inverse_negative_penalty(ranking: Ranking) -> Array:
     """R / r(R), and 0 if a relevant item was not retrieved."""
     count = ranking.relevant_count
-    return count / rank_of(ranking, ranking.backend.cast(count, "int64"))
+    return ranking.where(ranking.hits(None) == count, count / ranking.end_rank(is_last=True), 0.0)
 
 
 def rank_of(ranking: Ranking, number: Array | int) -> Array:
     """r(number), infinite if it was not retrieved. With ties averaged, its mean."""
+    ranking = ranking.dense()
     if ranking.ties is None:
         return ranking.nth(ranking.ranks, number, math.inf)
     first, stop = ranking.group_bounds

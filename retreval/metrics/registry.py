@@ -15,7 +15,9 @@ _AP_VARIANTS = {
 }
 _GAINS = {"gain": ("linear", "exp")}
 
-_MEAN_RANK = Definition("mean_rank", first_rank, "refused", is_fraction=False, is_rank=True)
+_MEAN_RANK = Definition(
+    "mean_rank", first_rank, "refused", looks_to="first", is_fraction=False, is_rank=True
+)
 
 _ALL = (
     Definition(
@@ -23,6 +25,7 @@ _ALL = (
         graded_average_precision,
         "refused",
         graded=True,
+        looks_to="grade 1",
         finds="relevant item of grade 1",
     ),
     Definition("mAP", average_precision, options=_AP_OPTIONS, variants=_AP_VARIANTS),
@@ -31,7 +34,7 @@ _ALL = (
     Definition("P", precision, "required"),
     Definition("recall", recall, "required", options={"norm": ("R", "min")}),
     Definition("hit", hit, "required"),
-    Definition("MRR", reciprocal_rank),
+    Definition("MRR", reciprocal_rank, looks_to="first"),
     _MEAN_RANK,
     replace(_MEAN_RANK, name="median_rank", median=True, averages_ties=False),
     Definition("mINP", inverse_negative_penalty, "refused", averages_ties=False),

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..choices import OrdinalMethod
 from ..errors import InputError
-from ..support.progress import progress_bar
+from ..support.progress import ProgressBar
 from ._network import Ensemble
 from ._recipes import Recipe
 from ._splits import member_splits
@@ -50,7 +50,7 @@ def train(
 ) -> Ensemble:
     """A trained ensemble, in evaluation mode."""
     splits = member_splits(levels, recipe.architecture.members, recipe.validation_folds, random)
-    with _isolated(device, random), progress_bar("Training", recipe.epochs, progress) as advance:
+    with _isolated(device, random), ProgressBar("Training", recipe.epochs, progress) as advance:
         rows = _Rows(*(torch.as_tensor(part, device=device) for part in (inputs, levels, weights)))
         training, validation = (torch.as_tensor(part, device=device) for part in splits)
         with torch.device("cpu"):  # whatever torch's default device is

@@ -2,66 +2,56 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ..backends import Array
-from ..backends.lists import Lists
-from .contract import Ranks
-from .ranking import Ranking, Ties
+from ..choices import TieRule
+from .depth import Depth
+from .facts import relevant_count
+from .ranking import Ranking
+from .reductions import Ties
 
 
-def build_ranking(
-    ranks: Ranks, probes: Lists, ignored: Array | None, levels: Lists, length: int, rule: str
-) -> tuple[Ranking, Array]:
-    """The ranking under a tie rule, and how many of its entries are tied with another item.
-
-    `ignored` marks probes, and `length` is the number of items that each query ranked.
-    """
-    backend = probes.backend
-    cast, take = backend.cast, backend.take
-    grades = None if probes.grades is None else take(probes.grades, ranks.order)
-    ranking = Ranking(backend, probes.offsets, ranks.rank, grades, levels, length)
-    tie_size = ranks.tie_size
-    if ignored is not None or rule != "first":
-        ranking.ties = Ties(cast(ranks.tie_start, "int64"), cast(tie_size, "int64"))
-        if ignored is not None:
-            ranking = _drop_ignored(ranking, take(ignored, ranks.order))
-        assert ranking.ties is not None
-        tie_size = ranking.ties.size
-        if rule != "average":
-            ranking = _break_ties(ranking, ranking.ties, rule)
-    tied = backend.xp.asarray(backend.xp.count_nonzero(tie_size > 1))
-    return ranking, ranking.floats(backend.xp.reshape(tied, (1,)))
-
-
-def _drop_ignored(ranking: Ranking, ignored: Array) -> Ranking:
-    backend = ranking.backend
-    dropped = ranking.select(backend.positions(ignored))
-    kept = ranking.select(backend.positions(~ignored))
+def drop_entries(ranking: Ranking, is_dropped: Array, kept_count: int | None) -> Ranking:
+    """As if those items were not there. Told `kept_count`, a GPU need not report it."""
+    assert ranking.ties is not None
+    backend, take = ranking.backend, ranking.backend.take
+    entries = backend.positions(~is_dropped, kept_count)
+    dropped_before = backend.totals(is_dropped)
+    first, stop = (take(dropped_before, take(bound, entries)) for bound in ranking.group_bounds)
+    kept = ranking.select(entries)
     assert kept.ties is not None
-    origins = backend.arange(len(ranking.levels)) * (ranking.deepest + 1)
-    dropped_places = dropped.spread(origins) + dropped.ranks
-    origin, in_earlier_queries = kept.spread(origins), kept.spread(dropped.offsets[:-1])
-
-    def moved_up(rank: Array) -> Array:
-        return rank - (backend.search(dropped_places, origin + rank) - in_earlier_queries)
-
-    start = moved_up(kept.ties.start)
-    size = moved_up(kept.ties.start + kept.ties.size) - start
-    return replace(kept, ranks=moved_up(kept.ranks), ties=Ties(start, size))
+    earlier = kept.spread((ranking.offsets - kept.offsets)[:-1])
+    ties = Ties(kept.ties.start - (first - earlier), kept.ties.size - (stop - first))
+    return kept.changed(ranks=kept.ranks - (take(dropped_before, entries) - earlier), ties=ties)
 
 
-def _break_ties(ranking: Ranking, ties: Ties, rule: str) -> Ranking:
+def count_tied(ranking: Ranking, depth: Depth) -> Array:
+    """As `Reducer.count_tied`, within the depth, however far beyond it the ranker went."""
+    assert ranking.ties is not None
+    reducer, last = ranking.reducer, None
+    if not depth.is_whole:
+        last = ranking.backend.constant(float(depth.rank))
+        if depth.to_r is not None:
+            to_r = ranking.known(relevant_count, depth.to_r)
+            last = ranking.backend.xp.maximum(to_r, last) if depth.rank else to_r
+        ends = [(threshold, False) for threshold in depth.to_first]
+        for threshold, is_last in ends if depth.to_last is None else [*ends, (depth.to_last, True)]:
+            last = reducer.end_rank(ranking.changed(threshold=threshold), is_last, last)
+    return reducer.count_tied(ranking, ranking.ties, last)
+
+
+def apply_tie_rule(ranking: Ranking, rule: TieRule) -> Ranking:
+    assert ranking.ties is not None
+    backend, ties = ranking.backend, ranking.ties
+    if rule == "average":
+        return ranking.changed(ties=Ties(*(backend.cast(values, "int64") for values in ties)))
     if rule == "first":
-        return replace(ranking, ties=None)
-    backend, grades, entries = ranking.backend, ranking.grades, ranking.entries
-    first, stop = ranking.group_bounds
+        return ranking.changed(ties=None)
+    entries, (first, stop) = ranking.entries, ranking.group_bounds
     if rule == "last":
-        order = first + stop - 1 - entries
-        ranks = 2 * ties.start + ties.size - 1 - backend.take(ranking.ranks, order)
+        moved = first + stop - 1 - entries
+        ranks = ties.start + (ties.start - backend.take(ranking.ranks, moved)) + (ties.size - 1)
     else:
-        best = rule == "best"
+        best, grades = rule == "best", ranking.grades
         ranks = ties.start + (entries - first if best else ties.size - (stop - entries))
-        order = entries if grades is None else backend.order_by(first, -grades if best else grades)
-    grades = None if grades is None else backend.take(grades, order)
-    return replace(ranking, ranks=ranks, grades=grades, ties=None)
+        moved = entries if grades is None else backend.order_by(first, -grades if best else grades)
+    return ranking.changed(ranks=ranks, order=backend.take(ranking.order, moved), ties=None)

@@ -2,33 +2,138 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
-from ..backends import Array
+import numpy as np
+
+from ..backends import Array, Backend
+from ..backends.lists import Segments, bounds_of
+
+EVERY, BEST = 1, 2  # the bits of `Probes.marks`
+
+
+class Rows(NamedTuple):
+    """Scores of any library, number type and strides."""
+
+    values: Array  # (queries, items); or flat, if there are bounds
+    bounds: np.ndarray | None = None  # for queries of different lengths, laid end to end
+
+
+@dataclass(eq=False)
+class Probes(Segments):
+    """For each query, the items whose ranks are wanted: ascending and distinct, perhaps none.
+
+    Without `depths`, all are wanted. With them, only those of that rank or better, those marked
+    EVERY, the best of those marked BEST, and all that are tied with or ahead of one of these.
+    """
+
+    starts: Array  # int64: where each query's list begins in `items`. Queries may share a list
+    items: Array  # int32
+    depths: Array | None = None  # int64, one a query
+    deepest: int = 0  # no depth is greater
+    marks: Array | None = None  # uint8, beside `items`
+    layouts: dict[int, Any] = field(default_factory=dict, init=False)  # for a ranker to keep
+
+    @property
+    def has_fixed_depth(self) -> bool:
+        """Whether the depths are known before the scores are."""
+        return self.depths is not None and self.marks is None
+
+    def positions(self) -> Array:
+        """Query by query, where each probe stands in `items`."""
+        return self.counting_from(self.starts)
+
+    def part(self, start: int, stop: int) -> Probes:
+        if stop - start == len(self):
+            return self
+        bounds = self.bounds[start : stop + 1] - self.bounds[start]
+        return self._of_queries(bounds, lambda values: values[start:stop])
+
+    def take(self, queries: np.ndarray) -> Probes:
+        backend, bounds = self.backend, bounds_of(np.diff(self.bounds)[queries])
+        chosen = backend.asarray(queries)
+        return self._of_queries(bounds, lambda values: backend.take(values, chosen))
+
+    def renumbered(self, bounds: np.ndarray, items: Array, origins: Array) -> Probes:
+        """Some of the probes, renumbered. `origins` are their positions in `self.items`."""
+        backend = self.backend
+        return replace(
+            self,
+            bounds=bounds,
+            starts=backend.asarray(bounds[:-1]),
+            items=backend.cast(items, "int32"),
+            marks=None if self.marks is None else backend.take(self.marks, origins),
+        )
+
+    def _of_queries(self, bounds: np.ndarray, choose: Callable[[Array], Array]) -> Probes:
+        depths = None if self.depths is None else choose(self.depths)
+        return replace(self, bounds=bounds, starts=choose(self.starts), depths=depths)
 
 
 class Ranks(NamedTuple):
     """Flat int32 or int64 arrays, one entry a probe: query by query, best first.
 
-    Among equal scores, the lower item index comes first.
+    Among equal scores, the lower item comes first. The probes that are not wanted are ranked too,
+    or left out, or given a query's last ranks, which spares a GPU from reporting their number.
     """
 
-    order: Array  # the probe's position in `items`
+    offsets: Array  # int64: where each query's entries begin
+    order: Array  # the probe's position in `Probes.items`
     rank: Array  # from 1, among all the query's items
     tie_start: Array  # the rank of the first item with the same score
     tie_size: Array  # how many items have that score, the probe included
-    # (query, item) of the first NaN in the block, probe or not. If set, the rest means nothing.
-    first_nan: tuple[int, int] | None
+    # From a GPU, for each query: how many items lie from its first NaN on, or 0. If one is not 0,
+    # the ranks mean nothing. On the CPU, a ranker raises `NaNScore` instead.
+    nan_tails: Array | None = None
+
+    def traced_to(self, backend: Backend, origins: Array) -> Ranks:
+        """Undo `Probes.renumbered`."""
+        return self._replace(order=backend.cast(backend.take(origins, self.order), "int32"))
+
+    def replacing(self, backend: Backend, queries: np.ndarray, others: Ranks) -> Ranks:
+        """With the entries of these queries taken from `others`, which has only them."""
+        own, theirs = backend.to_numpy(self.offsets), backend.to_numpy(others.offsets)
+        starts, sizes = own[:-1].copy(), np.diff(own)
+        starts[queries], sizes[queries] = own[-1] + theirs[:-1], np.diff(theirs)
+        merged = Segments(backend, bounds_of(sizes))
+        entries = merged.counting_from(backend.asarray(starts))
+        pairs = zip(self[1:5], others[1:5], strict=True)
+        joined = (backend.xp.concat([backend.cast(p, "int32") for p in pair]) for pair in pairs)
+        order, rank, tie_start, tie_size = (backend.take(both, entries) for both in joined)
+        return Ranks(merged.offsets, order, rank, tie_start, tie_size, self.nan_tails)
+
+
+class NaNScore(Exception):
+    """A score has no rank. Whoever knows where the block lies adds that, and tells the caller."""
+
+    def __init__(self, query: int, item: int) -> None:
+        self.query, self.item = int(query), int(item)
+
+
+def refuse_nan(nan_tails: np.ndarray | None, length: int) -> None:
+    if nan_tails is not None and nan_tails.any():
+        query = np.flatnonzero(nan_tails)[0]
+        raise NaNScore(query, length - nan_tails[query])
 
 
 class Ranker(Protocol):
-    def __call__(
-        self, block: Array, offsets: Array, items: Array, axis: int, lower_is_better: bool
-    ) -> Ranks:
-        """Rank each query's probes.
+    def __call__(self, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks: ...
 
-        `block` holds scores of any number type and strides, and its queries lie along `axis`:
-        0 for rows, 1 for columns. The probes of query q are `items[offsets[q]:offsets[q + 1]]`,
-        ascending and distinct, and there may be none. `offsets` is int64 and starts at 0, `items`
-        is int32, and both are contiguous and on the block's device.
-        """
+
+class Best(NamedTuple):
+    """Each query's best scores, on the host, in the order of their items."""
+
+    bounds: np.ndarray
+    scores: np.ndarray
+    items: np.ndarray
+
+
+class Keeper(Protocol):
+    """Finds each query's best scores, exactly, and among equal ones those of the lower items."""
+
+    def offer(self, scores: Array, first_query: int, first_item: int, is_last: bool) -> None:
+        """A tile. The tiles of a range of queries come in the order of their items."""
+
+    def best(self) -> Best: ...

@@ -1,17 +1,122 @@
-"""The count ranker on the CPU, for any library's scores."""
+"""The count ranker on the CPU, for any library's scores, with its reductions and its keeper."""
 
 from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+
 from ..backends import HOST, Array
 from ..backends.arrays import device_of, to_numpy, type_name
-from ..kernels import cpu_count
-from .contract import Ranks
+from ..backends.lists import bounds_of
+from ..kernels import cpu_reductions
+from ..kernels.cpu_best import PIECE, keep_best
+from ..kernels.cpu_compile import has_dense_rows, rows_of
+from ..kernels.cpu_count import Counter, FoundNaN, ProbeArrays
+from ..kernels.cpu_simd import LANES
+from ..kernels.cpu_tiles import made_ready, original_values, tile_size, transposed
+from .contract import Best, NaNScore, Probes, Ranks, Rows
+from .reductions import RankedEntries, Reducer, Terms, Ties
+
+BYTES_PER_PROBE = 20  # the four results, and a little for blocks that come out uneven
+
+_NO_DEPTHS, _NO_MARKS, _NO_GRADES = np.empty(0, np.int64), np.empty(0, np.uint8), np.empty(0)
+_NO_LIMIT = np.full(1, np.inf)
+# A list with this much room beyond twice its count is cut down seldom enough.
+_SPARE_ROOM = 32
 
 
-def rank_by_counting(
-    block: Array, offsets: Array, items: Array, axis: int, lower_is_better: bool
-) -> Ranks:
-    if device_of(block) == "cpu" and type_name(block) != "bfloat16":
-        block = to_numpy(block)  # a view; the others are copied a tile at a time
-    scores = block.T if axis else block
-    return Ranks(*cpu_count.rank_by_counting(scores, HOST.asarray, offsets, items, lower_is_better))
+def rank_by_counting(rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks:
+    depths = _NO_DEPTHS if probes.depths is None else probes.depths
+    marks = _NO_MARKS if probes.marks is None else probes.marks
+    arrays = ProbeArrays(probes.bounds, probes.starts, probes.items, depths, marks)
+    scores = _viewed(rows.values)
+    length = scores.shape[1] if rows.bounds is None else int(np.diff(rows.bounds).max())
+    counter = Counter(arrays, probes.longest, length, lower_is_better)
+    try:
+        if rows.bounds is None:
+            counter.rank_matrix(scores, HOST.asarray)
+        else:
+            counter.rank_lists(HOST.asarray(scores), rows.bounds)
+    except FoundNaN as found:
+        (query,) = found.args
+        row = scores[query] if rows.bounds is None else scores[rows.bounds[query] :]
+        raise NaNScore(query, np.isnan(to_numpy(row)).argmax()) from None
+    return Ranks(counter.bounds, *counter.ranked[:, : counter.bounds[-1]])
+
+
+def _viewed(scores: Array) -> Any:
+    """As numpy's, if that takes no copy. The others are copied a tile at a time."""
+    is_viewable = device_of(scores) == "cpu" and type_name(scores) != "bfloat16"
+    return to_numpy(scores) if is_viewable else scores
+
+
+class CompiledReducer(Reducer):
+    def sum(self, entries: RankedEntries, terms: Terms) -> Array:
+        sums = np.empty(entries.queries)
+        last = _NO_LIMIT if terms.last is None else terms.last
+        arguments = (terms.weights, last, int(terms.factor), float(terms.only))
+        cpu_reductions.sum_entries(*_arrays(entries), *arguments, sums)
+        return sums
+
+    def end_rank(self, entries: RankedEntries, is_last: bool, least: Array) -> Array:
+        found = np.empty(entries.queries)
+        cpu_reductions.end_ranks(*_arrays(entries), is_last, least, found)
+        return found
+
+    def count_tied(self, entries: RankedEntries, ties: Ties, last: Array | None) -> Array:
+        counts, last = np.empty(2), _NO_LIMIT if last is None else last
+        cpu_reductions.count_tied(entries.offsets, *map(_narrow, ties), last, counts)
+        return counts
+
+
+def _arrays(entries: RankedEntries) -> tuple[Any, ...]:
+    grades = _NO_GRADES if entries.listed_grades is None else entries.listed_grades
+    ranks, order = _narrow(entries.ranks), _narrow(entries.order)
+    return entries.offsets, ranks, order, grades, float(entries.threshold)
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int32, copy=False)
+
+
+class CompiledKeeper:
+    """A `Keeper` that compares a vector of scores at a time with each query's floor."""
+
+    def __init__(self, counts: np.ndarray, lower_is_better: bool) -> None:
+        rooms = 2 * counts + _SPARE_ROOM
+        self._state = np.column_stack([bounds_of(rooms)[:-1], rooms, counts, 0 * counts])
+        self._flips = lower_is_better
+        self._arrays: list[np.ndarray] = []
+        self._type = np.dtype(np.float32)
+
+    def offer(self, scores: Array, first_query: int, first_item: int, is_last: bool) -> None:
+        scores, size = _viewed(scores), tile_size(*scores.shape)
+        for start in range(0, len(scores), size):
+            given = HOST.asarray(scores[start : start + size])
+            tile, self._type = made_ready(given), given.dtype
+            tile = tile if has_dense_rows(tile) else transposed(tile.T)
+            kept, items, floors, *scratch = self._arrays or self._allocate(tile.dtype)
+            at = first_query + start
+            state = (self._state[at:], kept, items, floors[at:], *scratch)
+            row = keep_best(*rows_of(tile), first_item, is_last, self._flips, *state)
+            if row >= 0:
+                raise NaNScore(at + row, first_item + np.isnan(tile[row]).argmax())
+
+    def best(self) -> Best:
+        starts, _, _, held = self._state.T
+        bounds = bounds_of(held)
+        entries = np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(held)
+        scores, items = self._arrays[0][entries], self._arrays[1][entries]
+        if self._flips:
+            scores = -scores if scores.dtype.kind == "f" else ~scores
+        return Best(bounds, original_values(scores, self._type), items.astype(np.int64))
+
+    def _allocate(self, dtype: np.dtype) -> list[np.ndarray]:
+        room = self._state[:, 1].sum()
+        floors = np.full(
+            len(self._state), -np.inf if dtype.kind == "f" else np.iinfo(dtype).min, dtype
+        )
+        scratch = np.empty(LANES, dtype), np.empty(PIECE + LANES, np.int32)
+        self._arrays = [np.empty(room, dtype), np.empty(room, np.int32), floors, *scratch]
+        return self._arrays

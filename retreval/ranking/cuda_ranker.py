@@ -1,109 +1,153 @@
-"""The count ranker for torch CUDA tensors and cupy arrays, checked before its first use."""
+"""The count ranker and the fused reductions, for torch CUDA tensors and cupy arrays.
+
+Memory comes from the arrays' own library, so that no second pool grows. Nothing here waits.
+"""
 
 from __future__ import annotations
 
-from functools import partial
-from importlib import import_module
-from itertools import product
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend
-from ..backends.arrays import type_name
-from ..errors import InputError
-from ..kernels.cuda_count import BYTES_PER_PROBE, MAX_PROBES, rank_by_counting
-from ..kernels.cuda_program import Program
-from .contract import Ranker, Ranks
-from .sort_ranker import rank_by_sorting
+from ..backends import Array, Backend
+from ..backends.arrays import MAX_SIDE, type_name
+from ..backends.base import INFINITY_BITS
+from ..errors import InputError, argument, option
+from ..kernels.cuda_program import RANKERS, Program
+from ..kernels.cuda_tiling import SPILLED_BYTES, plan_tiles
+from .contract import Probes, Ranks, Rows
+from .reductions import RankedEntries, Reducer, Terms, Ties
 
-__all__ = ["BYTES_PER_PROBE", "cuda_ranker"]
+BYTES_PER_PROBE = 16 + SPILLED_BYTES  # the four results, and the workspace of a very long list
+MAX_PROBES = 2**29  # of one query, so that an int can index their bins
 
-_INSTALL = (
-    'Install CuPy and the CUDA compiler from a clone of retreval with: pip install ".[cuda13]" '
-    '(or ".[cuda12]", to match your CUDA), or pass kernel="sort".'
-)
-
-_checked: dict[tuple[str, str], Ranker] = {}
+_REDUCING_THREADS = 64  # fixed, so that a sum's rounding depends on its own entries alone
 
 
-def cuda_ranker(backend: Backend) -> Ranker:
-    """The CUDA kernel on the backend's device. The first call compiles and checks it."""
-    place = (backend.name, backend.device_name)
-    if place not in _checked:
-        _checked[place] = _checked_ranker(backend)
-    return _checked[place]
+class CudaKernels(Reducer):
+    def __init__(self, backend: Backend, program: Program) -> None:
+        self._backend, self.program = backend, program
 
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Launches go to the stream that the arrays' library allocates on."""
+        backend, stream = self._backend, None
+        if backend.name == "torch":
+            stream = sys.modules["torch"].cuda.current_stream(backend.device).cuda_stream
+        with backend.active(), self.program.current(stream):
+            yield
 
-def _checked_ranker(backend: Backend) -> Ranker:
-    subject = f'kernel="count" on {backend.device_name}'
-    try:
-        cupy = import_module("cupy")
-    except ImportError as error:
-        raise InputError(
-            f"{subject} needs cupy, which did not import ({error}). {_INSTALL}"
-        ) from error
-    try:
-        with backend.active():
-            program = Program(cupy, int(backend.device_name.partition(":")[2]))
-            ranker = partial(_rank, backend, program)
-            mismatch = _first_mismatch(backend, ranker, program.limits.shared_bytes)
-    except Exception as error:  # the compiler, the driver and the loader share no narrower class
-        if backend.is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"{subject} did not compile or start ({type(error).__name__}: {error}). {_INSTALL}"
-        ) from error
-    if mismatch:
-        raise InputError(
-            f"{subject} failed its self-check: on {mismatch}, it differs from the sort ranker. "
-            'Pass kernel="sort", and report this with the output of `retreval info`.'
-        )
-    return ranker
-
-
-def _rank(
-    backend: Backend,
-    program: Program,
-    block: Array,
-    offsets: Array,
-    items: Array,
-    axis: int,
-    lower_is_better: bool,
-) -> Ranks:
-    if items.shape[0] > MAX_PROBES:
-        raise InputError(
-            f'A block has {items.shape[0]:,} relevant and ignored items, but kernel="count" takes '
-            f'{MAX_PROBES:,} on a GPU. Pass a smaller memory, or kernel="sort".'
-        )
-    stream = None
-    if backend.name == "torch":
-        block = block.resolve_neg()  # a lazily negated tensor stores the opposite of its values
-        stream = import_module("torch").cuda.current_stream(backend.device).cuda_stream
-    scores = block.T if axis else block
-    with program.current(stream):
-        return Ranks(
-            *rank_by_counting(
-                program, backend.xp, scores, type_name(scores), offsets, items, lower_is_better
+    def rank(self, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks:
+        backend, queries, total = self._backend, len(probes), probes.size
+        if probes.longest > MAX_PROBES or probes.items.shape[0] > MAX_SIDE:
+            raise InputError(
+                f"A block has {total:,} relevant and ignored items, but ",
+                option("kernel", "count"),
+                f" takes {MAX_PROBES:,} a query on a GPU, and four times that a block. "
+                "Pass a smaller ",
+                argument("memory"),
+                ", or ",
+                option("kernel", "sort"),
+                ".",
             )
+        scores = backend.asarray(rows.values)
+        number_type, key_bytes = type_name(scores), scores.dtype.itemsize
+        *query_stride, item_stride = _element_strides(scores)
+        if rows.bounds is None:
+            length, row_bounds = scores.shape[1], None
+        else:
+            length, row_bounds = (
+                max(1, int(np.diff(rows.bounds).max())),
+                backend.asarray(rows.bounds),
+            )
+        step = query_stride[0] if query_stride else 0
+        across_queries = rows.bounds is None and queries > 1 and abs(step) < abs(item_stride)
+        tiling = plan_tiles(
+            self.program.limits, queries, length, probes.longest, key_bytes, across_queries
         )
 
+        size = 4 * total + queries
+        results = (
+            backend.full(size, 0, "int32") if tiling.span < length else self._empty(size, "int32")
+        )
+        spills = tiling.capacity < tiling.width * probes.longest
+        self.program.launch(
+            *(RANKERS[key_bytes], tiling.blocks, tiling.threads, tiling.shared_bytes),
+            *(scores, step, item_stride, row_bounds, INFINITY_BITS.get(number_type, 0)),
+            *(_bits_to_flip(number_type, key_bytes, lower_is_better), queries, length),
+            *(probes.offsets, probes.starts, probes.items, probes.depths, probes.marks),
+            *(tiling.width, tiling.span, across_queries, tiling.capacity),
+            self._empty(total * SPILLED_BYTES // 8, "int64") if spills else None,
+            results,
+        )
+        order, rank, tie_start, tie_size = (
+            results[at * total : (at + 1) * total] for at in range(4)
+        )
+        nan_tails = results[4 * total :] if number_type in INFINITY_BITS else None
+        return Ranks(probes.offsets, order, rank, tie_start, tie_size, nan_tails)
 
-def _first_mismatch(backend: Backend, ranker: Ranker, shared_bytes: int) -> str | None:
-    """Try every key width on both axes, and lists that half fill and overflow shared memory."""
-    random = np.random.default_rng(0)
-    trials = [
-        *product([(48, 48)], ("int8", "float16", "float32", "float64"), (0, 1)),
-        *(((1, shared_bytes // share), "float32", 0) for share in (12, 4)),
-    ]
-    for shape, number_type, axis in trials:
-        values = random.integers(-30, 30, shape).astype(number_type)
-        is_probe = random.random(shape) < 0.6
-        arrays = (values, HOST.totals(is_probe.sum(axis=1)), is_probe.nonzero()[1].astype("int32"))
-        expected = rank_by_sorting(HOST, *arrays, axis, False)
-        block, offsets, items = map(backend.asarray, arrays)
-        found = ranker(block, offsets, items, axis, False)
-        if found.first_nan is not None or not all(
-            map(np.array_equal, map(backend.to_numpy, found[:4]), expected[:4])
-        ):
-            return f"{number_type} {('rows', 'columns')[axis]} of {shape[1]:,} items"
-    return None
+    def sum(self, entries: RankedEntries, terms: Terms) -> Array:
+        arguments = (
+            terms.weights,
+            *self._per_query(terms.last),
+            int(terms.factor),
+            float(terms.only),
+        )
+        return self._reduce("sum_entries", entries.queries, 1, *self._arrays(entries), *arguments)
+
+    def end_rank(self, entries: RankedEntries, is_last: bool, least: Array) -> Array:
+        return self._reduce(
+            "end_ranks",
+            entries.queries,
+            1,
+            *self._arrays(entries),
+            is_last,
+            *self._per_query(least),
+        )
+
+    def count_tied(self, entries: RankedEntries, ties: Ties, last: Array | None) -> Array:
+        arguments = (
+            entries.offsets,
+            *map(self._narrow, ties),
+            *self._per_query(last),
+            entries.queries,
+        )
+        return self._reduce("count_tied", entries.queries, 2, *arguments)
+
+    def _reduce(self, kernel: str, queries: int, outputs: int, *arguments: Any) -> Array:
+        found = self._empty(outputs * queries, "float64")
+        threads = min(_REDUCING_THREADS, self.program.limits.threads)
+        self.program.launch(kernel, queries, threads, 16 * threads, *arguments, found)
+        return found
+
+    def _arrays(self, entries: RankedEntries) -> tuple[Any, ...]:
+        ranks, order = self._narrow(entries.ranks), self._narrow(entries.order)
+        return entries.offsets, ranks, order, entries.listed_grades, float(entries.threshold)
+
+    def _per_query(self, values: Array | None) -> tuple[Array, bool]:
+        """With the step from one query's value to the next, which is 0 if all share one."""
+        values = self._backend.constant(math.inf) if values is None else values
+        return values, values.shape[0] > 1
+
+    def _narrow(self, values: Array) -> Array:
+        return values if values.dtype.itemsize == 4 else self._backend.cast(values, "int32")
+
+    def _empty(self, size: int, dtype: str) -> Array:
+        xp = self._backend.xp
+        return xp.empty((size,), dtype=getattr(xp, dtype), device=self._backend.device)
+
+
+def _element_strides(scores: Array) -> tuple[int, ...]:
+    if hasattr(scores, "stride"):
+        return tuple(scores.stride())
+    return tuple(stride // scores.dtype.itemsize for stride in scores.strides)
+
+
+def _bits_to_flip(number_type: str, key_bytes: int, lower_is_better: bool) -> int:
+    """As a signed integer, which the kernel cuts to the width of a key."""
+    sign = -(1 << 8 * key_bytes - 1) if number_type.startswith("int") else 0
+    return sign if lower_is_better else ~sign

@@ -3,41 +3,47 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..backends import Array, Backend, choose_backend
 from ..backends.arrays import device_of
 from ..backends.budget import MEGABYTE, parse_bytes
 from ..choices import KERNELS
-from ..errors import InputError, check_choice
-from . import sort_ranker as sort
-from .contract import Ranker, Ranks
+from ..errors import InputError, check_choice, option, warn
+from . import sort_ranker
+from .contract import Keeper, Ranker
+from .reductions import Reducer
+from .selection import SelectingKeeper
 
 # Below this, sorting takes less time than loading the compiled kernels does.
 _COUNT_FROM_CELLS = 500_000
 _HOST_MEMORY = 512 * MEGABYTE
-_GPU_MEMORY = 2000 * MEGABYTE
-_LEAST_GPU_MEMORY = 64 * MEGABYTE
+_GPU_MEMORY = 4000 * MEGABYTE
 
 
-@dataclass(frozen=True)
-class Engine:
+class Engine(NamedTuple):
     name: str
     backend: Backend
-    rank: Ranker  # takes any library's block
-    bytes_per_cell: int
-    bytes_per_probe: int
+    rank: Ranker
+    reducer: Reducer
+    keeper: Callable[[np.ndarray, bool], Keeper]  # from how many to keep, and `lower_is_better`
+    active: Callable[[], AbstractContextManager[Any]]  # all work runs in this context
     memory: int
     threads: int
+    # What ranking and the plain reductions take.
+    bytes_per_cell: int
+    bytes_per_probe: int
 
 
 def choose_engine(
     sample: Array,
     cells: int,
-    *,
     backend: str = "auto",
     device: Any = None,
     kernel: str = "auto",
@@ -45,46 +51,69 @@ def choose_engine(
     threads: int | None = None,
 ) -> Engine:
     """`sample` lives where the scores do, and `cells` is how many of them are not in rank order."""
-    kernel = check_choice("kernel", kernel, KERNELS)
-    threads = _thread_count(threads)
-    chosen = choose_backend(sample, backend, device)
-    if kernel == "auto":
-        # The CUDA kernel waits for its first run on a real card.
-        kernel = "count" if not chosen.on_gpu and cells >= _COUNT_FROM_CELLS else "sort"
-    name = ":".join([chosen.name, *[chosen.device_name] * (chosen.name != "numpy"), kernel])
+    kernel, threads = check_choice("kernel", kernel, KERNELS), _thread_count(threads)
+    chosen, home = choose_backend(sample, backend, device), device_of(sample)
     budget = _default_memory(chosen) if memory is None else parse_bytes(memory)
+    counts = _counts(kernel, chosen, cells)
+    device_part = [chosen.device_name] * (chosen.name != "numpy")
+    name = ":".join([chosen.name, *device_part, "count" if counts else "sort"])
+    if not home.startswith(("cpu", "cuda")):
+        name += f" (from {home})"
 
-    if kernel == "sort":
-        # Torch has its own threads, and a GPU one stream.
-        threads = threads if chosen.name == "numpy" else 1
-        rank = partial(_on_device, chosen, partial(sort.rank_by_sorting, chosen))
-        return Engine(name, chosen, rank, sort.BYTES_PER_CELL, 0, budget, threads)
-    if not chosen.on_gpu:
+    if counts and not chosen.on_gpu:
         from ..backends.compiled_backend import COMPILED
-        from .cpu_ranker import rank_by_counting
+        from .cpu_ranker import BYTES_PER_PROBE, CompiledKeeper, CompiledReducer, rank_by_counting
 
-        return Engine(name, COMPILED, rank_by_counting, 0, 0, budget, threads)
+        parts = (rank_by_counting, CompiledReducer(), CompiledKeeper, COMPILED.active)
+        return Engine(name, COMPILED, *parts, budget, threads, 0, BYTES_PER_PROBE)
+    keeper = partial(SelectingKeeper, chosen)
+    if counts:
+        from .cuda_ranker import BYTES_PER_PROBE
+        from .first_use import checked_kernels
 
-    from . import cuda_ranker as cuda
+        kernels = checked_kernels(chosen)
+        streamed = 0 if home == chosen.device_name else max(sample.dtype.itemsize, 4)
+        return Engine(
+            name,
+            chosen,
+            kernels.rank,
+            kernels,
+            keeper,
+            kernels.active,
+            budget,
+            1,
+            streamed,
+            BYTES_PER_PROBE,
+        )
+    return Engine(
+        *(
+            name,
+            chosen,
+            partial(sort_ranker.rank_by_sorting, chosen),
+            Reducer(),
+            keeper,
+            chosen.active,
+        ),
+        memory=budget,
+        threads=threads if chosen.name == "numpy" else 1,  # torch has its own, and a GPU one stream
+        bytes_per_cell=sort_ranker.BYTES_PER_CELL,
+        bytes_per_probe=sort_ranker.BYTES_PER_PROBE,
+    )
 
-    size = sample.dtype.itemsize
-    if memory is None:
-        budget = min(budget, max(_LEAST_GPU_MEMORY, int(0.9 * cells * size)))
-    streamed = 0 if device_of(sample) == chosen.device_name else max(size, 4)
-    rank = partial(_on_device, chosen, cuda.cuda_ranker(chosen))
-    return Engine(name, chosen, rank, streamed, cuda.BYTES_PER_PROBE, budget, 1)
 
+def _counts(kernel: str, backend: Backend, cells: int) -> bool:
+    if backend.on_gpu:
+        return kernel == "count"  # the CUDA kernel waits for its first run on a real card
+    if kernel == "sort" or (kernel == "auto" and cells < _COUNT_FROM_CELLS):
+        return False
+    from ..kernels.cpu_compile import can_compile
 
-def _on_device(
-    backend: Backend,
-    ranker: Ranker,
-    block: Array,
-    offsets: Array,
-    items: Array,
-    axis: int,
-    lower_is_better: bool,
-) -> Ranks:
-    return ranker(backend.asarray(block), offsets, items, axis, lower_is_better)
+    if kernel == "count" and not can_compile():
+        warn(
+            option("kernel", "count"),
+            " needs numba's compiler, which NUMBA_DISABLE_JIT turns off, so the scores are sorted.",
+        )
+    return can_compile()
 
 
 def _default_memory(backend: Backend) -> int:

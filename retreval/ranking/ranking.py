@@ -3,47 +3,105 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
-from ..backends import Array, Backend
-from ..backends.lists import Lists
-from .weights import MOST_TABLED, Weight, sum_between, unit_weight, weight_table
+from ..backends import Array
+from .facts import Fact, Facts, highest_grade, relevant_count, relevant_count_or_nan
+from .reductions import Factor, RankedEntries, Reducer, Terms, Ties, gains, sum_terms
+from .weights import MOST_TABLED, Weight, sum_between, times_rank, unit_weight, weight_table
 
 Cutoff: TypeAlias = int | Literal["R"] | None
 
 
-class Ties(NamedTuple):
-    """For each entry, the group of items that share its score."""
-
-    start: Array  # the group's first rank
-    size: Array  # how many items it has, relevant or not
-
-
 @dataclass(eq=False)
-class Ranking:
-    """Flat arrays with one *entry* for each retrieved relevant item: query by query, best first."""
+class Ranking(RankedEntries):
+    """Its entries are the retrieved relevant items, at least as deep as the metrics look."""
 
-    backend: Backend
-    offsets: Array  # where each query's entries begin
-    ranks: Array  # int32 or int64, from 1
-    grades: Array | None  # None where every grade is 1
-    levels: Lists  # the distinct grades and their counts, retrieved or not: the ideal order
-    deepest: int  # no rank is greater, here or in the ideal order
+    _: KW_ONLY
+    facts: Facts
+    reducer: Reducer
     ties: Ties | None = None  # set when metrics must average over the orders within ties
-    threshold: float = 0.0  # levels below it are not relevant
     first_query: int = 0  # where the block starts among all queries
 
     @property
-    def size(self) -> int:
-        return int(self.ranks.shape[0])
-
-    @cached_property
     def relevant_count(self) -> Array:
         """R, as float64."""
-        levels = self.levels
-        return self.count_levels(levels.grades >= self.threshold)  # type: ignore[operator]
+        return self.facts.known(relevant_count, self.threshold)
+
+    @property
+    def relevant_count_or_nan(self) -> Array:
+        """To divide by: an empty query then gets NaN."""
+        return self.facts.known(relevant_count_or_nan, self.threshold)
+
+    @property
+    def highest_grade(self) -> float:
+        return self.facts.highest(highest_grade)
+
+    def known(self, fact: Fact, *arguments: Hashable) -> Array:
+        """Per query, a function of its grades alone. A prepared `Relevance` keeps the answer."""
+        return self.facts.known(fact, *arguments)
+
+    def depth(self, cutoff: Cutoff) -> Array:
+        """k as float64: for each query under "R", else one for all; infinite without a cutoff."""
+        if cutoff == "R":
+            return self.relevant_count
+        return self.backend.constant(math.inf if cutoff is None else float(cutoff))
+
+    def sum_by_rank(
+        self,
+        weight: Weight,
+        cutoff: Cutoff,
+        factors: Factor | Array = Factor.ONE,
+        only: float = 0.0,
+    ) -> Array:
+        """Per query, the sum of `weight` of each rank up to the cutoff, times its entry's factor.
+
+        With `only`, which needs a `Factor`, just the entries of that grade are summed. With ties
+        averaged, it is the mean over their orders.
+        """
+        if self.ties is not None:
+            return self._mean_sum(weight, cutoff, factors, only)
+        backend = self.backend
+        tabled = min(cutoff, self.deepest) if isinstance(cutoff, int) else self.deepest
+        last = None if cutoff is None else self.depth(cutoff)
+        highest = self.highest_grade if factors is Factor.GRADES_SO_FAR else 0.0
+        if isinstance(factors, Factor) and tabled <= MOST_TABLED:
+            weights = weight_table(backend, weight, tabled).weights
+            return self.reducer.sum(self, Terms(weights, last, factors, only, highest))
+
+        def weigh(ranks: Array) -> Array:
+            values = self.where(ranks > 0, weight(backend.xp, self.floats(ranks)), 0.0)
+            return values if isinstance(factors, Factor) else values * factors
+
+        factor = factors if isinstance(factors, Factor) else Factor.ONE
+        return sum_terms(self, weigh, Terms(None, last, factor, only, highest))
+
+    def hits(self, cutoff: Cutoff) -> Array:
+        """h(k), as float64."""
+        return self.sum_by_rank(unit_weight, cutoff)
+
+    def end_rank(self, is_last: bool) -> Array:
+        """The rank of each query's first or last entry, and 0 if it has none. Ties go by index."""
+        return self.reducer.end_rank(self, is_last, self.backend.constant(0.0))
+
+    def where(self, condition: Array, values: Array, otherwise: float) -> Array:
+        return self.backend.xp.where(condition, values, self.backend.constant(float(otherwise)))
+
+    def ratio(self, above: Array, below: Array, otherwise: float = 0.0) -> Array:
+        return self.where(below != 0, above / below, otherwise)
+
+    def at_least(self, grade: float) -> Ranking:
+        """The ranking in which only items of this grade or more are relevant."""
+        return (self if self.ties is None else self._reaching(grade)).changed(threshold=grade)
+
+    def dense(self) -> Ranking:
+        """Without the entries below the threshold, for code that reads the flat arrays."""
+        if self.ties is not None or not self.threshold:
+            return self
+        return self._reaching(self.threshold)
 
     @cached_property
     def entries(self) -> Array:
@@ -55,93 +113,78 @@ class Ranking:
         assert self.ties is not None
         backend = self.backend
         # A group's ranks lie within 1..deepest, so this key differs between queries.
-        runs = backend.runs(self.spread(self.offsets[:-1]) * self.deepest + self.ties.start)
+        key = self.spread(backend.arange(self.queries) * self.deepest) + self.ties.start
+        if backend.on_gpu:
+            return backend.search(key, key), backend.search(key, key, "right")
+        runs = backend.runs(key)
         return backend.repeat(runs[:-1], runs, self.size), backend.repeat(runs[1:], runs, self.size)
-
-    def spread(self, per_query: Array) -> Array:
-        """Each query's value, once for each of its entries."""
-        return self.backend.repeat(per_query, self.offsets, self.size)
-
-    def sum_per_query(self, values: Array) -> Array:
-        return self.backend.segment_sum(self.floats(values), self.offsets)
-
-    def count_levels(self, chosen: Array) -> Array:
-        """Per query, how many items have one of the `chosen` levels."""
-        counts = self.floats(self.levels.items) * self.floats(chosen)
-        return self.backend.segment_sum(counts, self.levels.offsets)
-
-    def highest_grade(self) -> float:
-        return float(self.backend.xp.max(self.levels.grades)) if self.levels.size else 0.0
-
-    def floats(self, values: Array) -> Array:
-        return self.backend.cast(values, "float64")
-
-    def where(self, condition: Array, values: Array, otherwise: float) -> Array:
-        return self.backend.xp.where(condition, values, self.backend.full(1, otherwise))
-
-    def ratio(self, above: Array, below: Array, otherwise: float = 0.0) -> Array:
-        nonzero = below != 0
-        return self.where(nonzero, above / self.where(nonzero, below, 1.0), otherwise)
 
     def nth(self, values: Array, number: Array | int, otherwise: float) -> Array:
         """Per query, the value of its `number`-th entry (from 1) as float64, if it has one."""
-        backend, xp = self.backend, self.backend.xp
+        backend = self.backend
         if self.size == 0:
-            return backend.full(len(self.levels), otherwise)
+            return backend.full(self.queries, otherwise)
         entry = self.offsets[:-1] + number - 1
         exists = (entry >= self.offsets[:-1]) & (entry < self.offsets[1:])
-        picked = backend.take(values, xp.where(exists, entry, xp.zeros_like(entry)))
+        picked = backend.take(values, backend.mask(entry, exists))
         return self.where(exists, self.floats(picked), otherwise)
-
-    def depth(self, cutoff: Cutoff) -> Array:
-        """Per query, k as float64; infinite without a cutoff."""
-        if cutoff == "R":
-            return self.relevant_count
-        return self.backend.full(len(self.levels), math.inf if cutoff is None else float(cutoff))
-
-    def last_rank(self, cutoff: Cutoff) -> Array:
-        """The last rank that counts, as int64: for each query under "R", else one for all."""
-        if cutoff == "R":
-            return self.backend.cast(self.relevant_count, "int64")
-        return self.backend.full(1, min(cutoff or self.deepest, self.deepest), "int64")
-
-    def sum_by_rank(self, weight: Weight, cutoff: Cutoff, factors: Array | None = None) -> Array:
-        """Per query, the sum of `weight` of each rank up to the cutoff, times its entry's factor.
-
-        With ties averaged, an entry takes the mean of that over the ranks of its group.
-        """
-        backend, last = self.backend, self.last_rank(cutoff)
-        if self.ties is None and self.deepest <= MOST_TABLED:
-            weights = weight_table(backend, weight, self.deepest).weights
-            return backend.weighted_sums(weights, self.ranks, factors, self.offsets, last)
-        last = self.spread(last) if cutoff == "R" else last
-        if self.ties is None:
-            terms = backend.mask(weight(backend.xp, self.floats(self.ranks)), self.ranks <= last)
-        else:
-            after = self.ties.start - 1
-            through = after + self.ties.size
-            if cutoff is not None:
-                after, through = (backend.xp.minimum(edge, last) for edge in (after, through))
-            terms = sum_between(backend, weight, after, through, self.deepest)
-            terms /= self.floats(self.ties.size)
-        return self.sum_per_query(terms if factors is None else terms * factors)
-
-    def hits(self, cutoff: Cutoff) -> Array:
-        """h(k), as float64."""
-        return self.sum_by_rank(unit_weight, cutoff)
 
     def select(self, entries: Array) -> Ranking:
         """Only these entries, which ascend. The other items stay in place, as irrelevant ones."""
         take = self.backend.take
-        return replace(
-            self,
+        return self.changed(
             offsets=self.backend.search(entries, self.offsets),
             ranks=take(self.ranks, entries),
-            grades=None if self.grades is None else take(self.grades, entries),
+            order=take(self.order, entries),
             ties=self.ties and Ties(take(self.ties.start, entries), take(self.ties.size, entries)),
         )
 
-    def at_least(self, grade: float) -> Ranking:
-        """The ranking in which only items of this grade or more are relevant."""
-        grades = self.backend.full(self.size, 1.0) if self.grades is None else self.grades
-        return replace(self.select(self.backend.positions(grades >= grade)), threshold=grade)
+    def _reaching(self, grade: float) -> Ranking:
+        return self.select(self.backend.positions(self.grades_or_ones() >= grade))
+
+    def _mean_sum(
+        self, weight: Weight, cutoff: Cutoff, factors: Factor | Array, only: float
+    ) -> Array:
+        """An entry is equally likely at each rank of its group."""
+        chosen = self.backend.positions(self.grades_or_ones() == only) if only else None
+        summed = self if chosen is None else self.select(chosen)
+
+        def of_summed(values: Array) -> Array:
+            return values if chosen is None else self.backend.take(values, chosen)
+
+        if not isinstance(factors, Factor):
+            return summed._sum_over_groups(weight, cutoff, of_summed(factors))
+        if factors < Factor.HITS:
+            is_plain = factors is Factor.ONE or self.listed_grades is None
+            own = None if is_plain else gains(self.backend.xp, summed.grades, factors)
+            return summed._sum_over_groups(weight, cutoff, own)
+        first, stop = map(of_summed, self.group_bounds)
+        if factors is Factor.GRADES_SO_FAR and self.listed_grades is not None:
+            before, through = (
+                self.grades_before(edge, summed.offsets, self.highest_grade)
+                for edge in (first, stop)
+            )
+            own = summed.grades
+            others = through - before - own
+        else:
+            before = summed.floats(first - summed.spread(self.offsets[:-1]))
+            own, others = 1.0, summed.floats(stop - first - 1)
+        # Each step down its group puts an equal share of the others' credit above an entry, so at
+        # rank i its factor is before + own + share × (i − start).
+        assert summed.ties is not None
+        share = summed.ratio(others, summed.floats(summed.ties.size - 1))
+        at_rank_zero = before + own - share * summed.floats(summed.ties.start)
+        rising = summed._sum_over_groups(times_rank(weight), cutoff, share)
+        return summed._sum_over_groups(weight, cutoff, at_rank_zero) + rising
+
+    def _sum_over_groups(self, weight: Weight, cutoff: Cutoff, factors: Array | None) -> Array:
+        assert self.ties is not None
+        backend, after = self.backend, self.ties.start - 1
+        through = after + self.ties.size
+        if cutoff is not None:
+            last = backend.xp.minimum(self.depth(cutoff), backend.constant(float(self.deepest)))
+            last = self.spread(backend.cast(last, "int64"))
+            after, through = (backend.xp.minimum(edge, last) for edge in (after, through))
+        terms = sum_between(backend, weight, after, through, self.deepest)
+        terms /= self.floats(self.ties.size)
+        return self.sum_per_query(terms if factors is None else terms * factors)

@@ -1,55 +1,174 @@
-"""The sort ranker: one stable sort of every query, on any backend."""
+"""The sort ranker, on any backend: select as deep as is wanted, and sort that, stably.
+
+No step has a size that depends on the scores, so a GPU is never waited for.
+"""
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..backends import Array, Backend
-from .contract import Ranks
+from ..backends.lists import Segments
+from .contract import BEST, EVERY, Probes, Ranks, Rows
+from .selection import Selection, rank_keys, select_lowest
 
-# Keys and sorted keys, the int64 order, the probe marks, tie groups, and the sort's own buffers.
-BYTES_PER_CELL = 64
+# Keys and sorted keys, the int64 order, the probes' marks, tie groups, and the sort's own buffers.
+BYTES_PER_CELL = 56
+BYTES_PER_PROBE = 72
+
+# Selecting costs about a third of sorting, and on short rows more than it saves.
+_DEEPEST_SELECTED_SHARE = 0.25
+_SHORTEST_SELECTED = 128
+# A small input's time goes to the number of operations, so what they share is kept.
+_MOST_KEPT_CELLS = 2**17
 
 
-def rank_by_sorting(
-    backend: Backend, block: Array, offsets: Array, items: Array, axis: int, lower_is_better: bool
-) -> Ranks:
-    xp, take = backend.xp, backend.take
-    keys, is_nan = backend.order_keys(block.T if axis else block)
+def rank_by_sorting(backend: Backend, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks:
+    keys, nan_tails = rank_keys(backend, backend.asarray(rows.values), lower_is_better)
+    if rows.bounds is not None:
+        return _rank_lists(backend, keys, Segments(backend, rows.bounds), probes)
+    depth = _depth(backend, keys, probes)
+    if depth is None:
+        ranks = _rank_whole(backend, keys, probes)
+    else:
+        ranks = _rank_best(backend, keys, probes, select_lowest(backend, keys, depth))
+    return ranks._replace(nan_tails=nan_tails)
+
+
+def _depth(backend: Backend, keys: Array, probes: Probes) -> int | None:
+    """How many of each row to select, or None to sort it all."""
+    length, depth = keys.shape[1], probes.deepest
+    if probes.depths is None or length < _SHORTEST_SELECTED:
+        return None
+    if probes.marks is not None:
+        if backend.on_gpu or depth > _DEEPEST_SELECTED_SHARE * length / 2:  # marks will go deeper
+            return None
+        depth = max(depth, _depth_of_marks(backend, keys, probes))
+    return max(depth, 1) if depth <= _DEEPEST_SELECTED_SHARE * length else None
+
+
+def _depth_of_marks(backend: Backend, keys: Array, probes: Probes) -> int:
+    """On the host, where looking at the keys costs no wait."""
+    positions = probes.positions()
+    marks, items = (
+        backend.to_numpy(backend.take(of, positions)) for of in (probes.marks, probes.items)
+    )
+    keys, query = backend.to_numpy(keys), np.arange(len(probes)).repeat(np.diff(probes.bounds))
+    limits = np.iinfo(keys.dtype)
+    worst, best = np.full(len(probes), limits.min), np.full(len(probes), limits.max)
+    for mark, extreme, found in ((EVERY, np.maximum, worst), (BEST, np.minimum, best)):
+        own = np.flatnonzero(marks & mark)
+        extreme.at(found, query[own], keys[query[own], items[own]].astype(np.int64))
+    has_best = np.bincount(query[marks & BEST > 0], minlength=len(probes)) > 0
+    edge = np.where(has_best, np.maximum(worst, best), worst).astype(keys.dtype)
+    return int(np.count_nonzero(keys < edge[:, None], axis=1).max()) + 1
+
+
+def _rank_whole(backend: Backend, keys: Array, probes: Probes) -> Ranks:
     queries, length = keys.shape
-    if is_nan is not None and bool(xp.any(is_nan)):
-        first = int(backend.positions(xp.reshape(is_nan, (-1,)))[0])
-        return Ranks(items, items, items, items, divmod(first, length))
-
-    keys, source = backend.sort_rows(keys if lower_is_better else ~keys)
-
-    probes = items.shape[0]
-    row_starts = backend.arange(queries) * length
-    row_start = backend.repeat(row_starts, offsets, probes)
-    numbers = backend.cast(backend.arange(probes) + 1, "int32")
-    marks = backend.scatter(queries * length, row_start + backend.cast(items, "int64"), numbers)
-    marks = take(marks, xp.reshape(source + row_starts[:, None], (-1,)))
-    cell = backend.positions(marks)
-
-    first, last = _tie_groups(backend, keys)
-    group = backend.search(last, cell)
-    first = take(first, group)
-    last = xp.where(first <= cell, take(last, group), cell)
-    first = xp.minimum(first, cell)
+    keys, source = backend.sort_rows(keys)
+    layout = probes.layouts.get(length)
+    if layout is None:
+        row_starts = backend.arange(queries) * length
+        row_start = probes.spread(row_starts)
+        layout = (
+            row_starts[:, None],
+            row_start,
+            _marks(backend, probes, row_start, queries * length),
+        )
+        if queries * length <= _MOST_KEPT_CELLS:
+            probes.layouts[length] = layout
+    row_starts, row_start, marks = layout
+    source += row_starts
+    cell, order = _find(backend, probes, marks, backend.flat(source))
+    del source, marks, layout
     return Ranks(
-        order=take(marks, cell) - 1,
-        rank=cell - row_start + 1,
-        tie_start=first - row_start + 1,
-        tie_size=last - first + 1,
-        first_nan=None,
+        probes.offsets, order, *_in_rows(backend, backend.flat(keys), cell, row_start, length)
     )
 
 
-def _tie_groups(backend: Backend, keys: Array) -> tuple[Array, Array]:
-    """The first and last cell of each run of two or more equal keys, and of one past the end."""
-    xp, (queries, length) = backend.xp, keys.shape
-    row_ends = backend.full(queries, False, "bool")
-    ties_next = xp.concat([keys[:, 1:] == keys[:, :-1], row_ends[:, None]], axis=1)
-    ties_next = xp.reshape(ties_next, (-1,))
-    edges = backend.positions(ties_next != xp.concat([row_ends[:1], ties_next[:-1]]))
-    edges = xp.concat([edges, backend.full(2, queries * length, "int64")])
-    pairs = backend.arange(edges.shape[0] // 2) * 2
-    return backend.take(edges, pairs), backend.take(edges, pairs + 1)
+def _rank_lists(backend: Backend, keys: Array, rows: Segments, probes: Probes) -> Ranks:
+    if not probes.size:
+        return Ranks(probes.offsets, *[backend.full(0, 0, "int32")] * 4)
+    source, row_start = backend.order_segments(keys, rows.bounds), probes.spread(rows.offsets[:-1])
+    cell, order = _find(backend, probes, _marks(backend, probes, row_start, rows.size), source)
+    lengths = probes.spread(rows.offsets[1:]) - row_start
+    return Ranks(
+        probes.offsets,
+        order,
+        *_in_rows(backend, backend.take(keys, source), cell, row_start, lengths),
+    )
+
+
+def _marks(backend: Backend, probes: Probes, row_start: Array, cells: int) -> Array:
+    """For each cell, which probe it is, or −1."""
+    positions = probes.positions()
+    own = row_start + backend.take(probes.items, positions)
+    return backend.scatter(cells, own, backend.cast(positions, "int32"), -1)
+
+
+def _find(backend: Backend, probes: Probes, marks: Array, source: Array) -> tuple[Array, Array]:
+    """The sorted cells that came from a probe, and which probe each one is."""
+    marks = backend.take(marks, source)
+    cell = backend.positions(marks >= 0, probes.size)
+    return cell, backend.take(marks, cell)
+
+
+def _rank_best(backend: Backend, keys: Array, probes: Probes, selection: Selection) -> Ranks:
+    """The probes ahead of the edge are found among the sorted. Those at it were counted."""
+    xp, take, (queries, length) = backend.xp, backend.take, keys.shape
+    columns, edge, at_edge, ahead = selection
+    query, positions, offsets = (
+        probes.spread(backend.arange(queries)),
+        probes.positions(),
+        probes.offsets,
+    )
+    cell = query * length + take(probes.items, positions)
+    key = take(backend.flat(keys), cell)
+    if not backend.on_gpu:
+        wanted = backend.positions(key <= take(edge, query))
+        query, positions, cell, key = (take(of, wanted) for of in (query, positions, cell, key))
+        offsets = backend.search(wanted, offsets)
+
+    best, source = backend.sort_rows(xp.take_along_axis(keys, columns, axis=1))
+    places = backend.places_in_rows(xp.take_along_axis(columns, source, axis=1), length)
+    place = backend.cast(take(places, cell), "int64")
+    if at_edge is not None:
+        counted = take(ahead, query) + take(backend.flat(at_edge), cell) - 1
+        place = xp.where(key == take(edge, query), counted, place)
+    # Those beyond the edge come behind even a probe that does have the last place.
+    order = xp.argsort(
+        query * (length + 1) + place + backend.cast(key > take(edge, query), "int64"), stable=True
+    )
+    positions, place, key = (take(of, order) for of in (positions, place, key))
+
+    row_start = query * best.shape[1]
+    cell = row_start + xp.minimum(place, backend.constant(best.shape[1] - 1, "int64"))
+    _, tie_start, tie_size = _in_rows(backend, backend.flat(best), cell, row_start, best.shape[1])
+    rank = place + 1
+    if at_edge is not None:
+        whole_group = backend.cast(take(at_edge[:, -1], query), "int64")
+        tie_size = xp.where(key == take(edge, query), whole_group, tie_size)
+    if backend.on_gpu:
+        is_beyond = key > take(edge, query)
+        last = backend.arange(probes.size) + (length + 1) - take(offsets[1:], query)
+        rank, tie_start = xp.where(is_beyond, last, rank), xp.where(is_beyond, last, tie_start)
+        tie_size = xp.where(is_beyond, backend.constant(1, "int64"), tie_size)
+    return Ranks(offsets, backend.cast(positions, "int32"), rank, tie_start, tie_size)
+
+
+def _in_rows(
+    backend: Backend, keys: Array, cell: Array, row_start: Array, length: Array | int
+) -> tuple[Array, Array, Array]:
+    """The rank, tie start and tie size of some cells, in sorted rows that are laid end to end."""
+    xp, before = backend.xp, row_start - 1
+    rank = cell - before
+    if backend.name == "numpy" and 8 * cell.size < keys.size:
+        own = keys[cell]
+        # The ends wrap around, which at worst finds a tie that is none.
+        if not np.count_nonzero((keys[cell - 1] == own) | (keys[cell + (1 - keys.size)] == own)):
+            return rank, rank, backend.full(rank.size, 1, "int64")
+    continues = xp.concat([backend.constant(False, "bool"), keys[1:] == keys[:-1]])
+    first, stop = backend.runs_around(continues, cell)
+    first, stop = xp.maximum(first, row_start), xp.minimum(stop, row_start + length)
+    return rank, first - before, stop - first

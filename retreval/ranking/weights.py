@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,6 +30,16 @@ def unit_weight(xp: Any, ranks: Array) -> Array:
     return xp.ones_like(ranks)
 
 
+def reciprocal(xp: Any, ranks: Array) -> Array:
+    return 1 / ranks
+
+
+@cache
+def times_rank(weight: Weight) -> Weight:
+    """The same function each time, since tables are kept by their function."""
+    return unit_weight if weight is reciprocal else lambda xp, ranks: ranks * weight(xp, ranks)
+
+
 def sum_between(
     backend: Backend, weight: Weight, after: Array, through: Array, deepest: int
 ) -> Array:
@@ -45,10 +55,10 @@ def sum_between(
 
 def weight_table(backend: Backend, weight: Weight, deepest: int) -> WeightTable:
     # Rounded up, so that the blocks of one evaluation share a table.
-    return _table(backend, weight, 1 << deepest.bit_length())
+    return _table(backend, weight, 1 << max(deepest, 1024).bit_length())
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def _table(backend: Backend, weight: Weight, size: int) -> WeightTable:
     weights = np.concatenate([[0.0], weight(np, np.arange(1.0, size + 1))])
     totals = np.cumsum(weights)

@@ -32,6 +32,8 @@ class Direction:
     tied_share: float
     checksums: np.ndarray  # per query, of its relevant and ignored items; equal to about 1e-12
     curves: Curves | None
+    # Fields added since the first release have defaults, which its pickles then get.
+    id_checksums: np.ndarray | None = None  # the same over the items' ids, in any order
 
 
 @dataclass(frozen=True, eq=False)

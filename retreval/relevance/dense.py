@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from ..backends import Backend
-from ..backends.arrays import type_name
+from ..backends.arrays import device_of, type_name
 from ..backends.lists import Lists
 from ..errors import InputError
 from ..scores.matrix import Matrix
-from .readers import ListReader, Source
+from .readers import Listing, Source
 
 
 class Dense(Source):
@@ -23,16 +23,14 @@ class Dense(Source):
         self._matrix, self._is_mask = matrix, is_mask
         self._lowest = 0.0 if refuses_negative else -math.inf
         self.shape = matrix.shape
-        self.grade_type = type_name(matrix.values)
+        self.grade_type, self.device_name = type_name(matrix.values), device_of(matrix.values)
+        self.bytes_per_cell = matrix.values.dtype.itemsize + (
+            4 if self.grade_type == "bool" else 12
+        )
 
-    def reader(self, backend: Backend, axis: int) -> ListReader:
-        def read(start: int, stop: int) -> Lists:
-            block = self._matrix.block(axis, start, stop).values
-            lists = Lists(backend, *backend.nonzero_in_rows(block.T if axis else block))
-            return self._positive(lists, axis, start)
-
-        size = self._matrix.values.dtype.itemsize
-        return ListReader(read, None, size + (4 if self.grade_type == "bool" else 12))
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+        lists = Lists(backend, *backend.nonzero_in_rows(self._matrix.rows(axis, start, stop)))
+        return Listing(self._positive(lists, axis, start))
 
     def _positive(self, lists: Lists, axis: int, start: int) -> Lists:
         backend, xp, grades = lists.backend, lists.backend.xp, lists.grades

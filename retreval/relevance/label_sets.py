@@ -14,14 +14,12 @@ from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.lists import Lists, bounds_of
 from ..errors import InputError, first_true_cell
 from .labels import number_labels, number_values
-from .readers import CachingSource, ListReader, class_reader
-from .summary import with_summary
+from .readers import CachingSource, Listing
 
 Sets: TypeAlias = list[frozenset[int]]
 
 # For each direction: about 100 MB. Above it, the lists are made again for each block.
 _MOST_KEPT_PAIRS = 8_000_000
-_BYTES_PER_CELL = 40
 _BUILT_AT_ONCE = 64 * MEGABYTE
 
 
@@ -30,6 +28,8 @@ class LabelSets(CachingSource):
 
     Queries with equal sets form a class, and so do items; the work is done once a class.
     """
+
+    bytes_per_cell = 40
 
     def __init__(self, kinds: Sequence[tuple[Sets, Sets]], graded: bool) -> None:
         from scipy.sparse import csr_array
@@ -54,38 +54,36 @@ class LabelSets(CachingSource):
             width = max(chain.from_iterable(chain(*distinct)), default=0) + 1
             self._members.append([membership(sets, width) for sets in distinct])
 
-    def _prepare(self, backend: Backend, axis: int) -> ListReader:
-        classes = self._classes[axis]
-        factors = [(sides[axis], sides[1 - axis].T.tocsr()) for sides in self._members]
-        sizes = [[np.diff(sides[at].indptr) for at in (axis, 1 - axis)] for sides in self._members]
-
-        def lists_of(wanted: np.ndarray) -> Lists:
-            total: Any = None
-            for (queries, items), (query_sizes, item_sizes) in zip(factors, sizes, strict=True):
-                shared = queries[wanted] @ items
-                both = (
-                    query_sizes[wanted].repeat(np.diff(shared.indptr)) + item_sizes[shared.indices]
-                )
-                shared.data /= both - shared.data
-                total = shared.toarray() if total is None else total + shared.toarray()
-            by_class = total / len(factors) if self._graded else total > 0
-            return Lists(
-                backend, *backend.nonzero_in_rows(by_class.take(self._classes[1 - axis], 1))
-            )
-
-        def read(start: int, stop: int) -> Lists:
-            wanted, places = np.unique(classes[start:stop], return_inverse=True)
-            return with_summary(lists_of(wanted)).take(places)
-
+    def _prepare(self, backend: Backend, axis: int) -> Listing | None:
         parts: list[Lists] = []
-        cost = self.shape[1 - axis] * _BYTES_PER_CELL
-        pairs = 0
+        classes, pairs = self._classes[axis], 0
+        cost = self.shape[1 - axis] * self.bytes_per_cell
         for span in cut_evenly(classes.max() + 1, cost, _BUILT_AT_ONCE):
-            parts.append(lists_of(np.arange(*span)))
+            parts.append(self._lists_of(backend, axis, np.arange(*span)))
             pairs += parts[-1].size
             if pairs > _MOST_KEPT_PAIRS:
-                return ListReader(read, None, _BYTES_PER_CELL)
-        return class_reader(with_summary(Lists.join(parts)), classes)
+                return None
+        return Listing(Lists.join(parts), classes)
+
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+        if (kept := self.kept(backend, axis)) is not None:
+            return kept.part(start, stop)
+        wanted, places = np.unique(self._classes[axis][start:stop], return_inverse=True)
+        return Listing(self._lists_of(backend, axis, wanted), places)
+
+    def _lists_of(self, backend: Backend, axis: int, classes: np.ndarray) -> Lists:
+        if axis not in self.cache:
+            self.cache[axis] = [sides[1 - axis].T.tocsr() for sides in self._members]
+        total: Any = None
+        for sides, items in zip(self._members, self.cache[axis], strict=True):
+            queries = sides[axis][classes]
+            shared = queries @ items
+            both = np.diff(queries.indptr).repeat(np.diff(shared.indptr))
+            both += np.diff(sides[1 - axis].indptr)[shared.indices]
+            shared.data /= both - shared.data
+            total = shared.toarray() if total is None else total + shared.toarray()
+        by_class = total / len(self._members) if self._graded else total > 0
+        return Lists(backend, *backend.nonzero_in_rows(by_class.take(self._classes[1 - axis], 1)))
 
 
 def sets_of_multi_hot(argument: str, matrix: np.ndarray) -> Sets:

@@ -12,8 +12,7 @@ from ..backends import HOST, Backend
 from ..backends.arrays import is_scipy_sparse, to_numpy
 from ..backends.lists import Lists, bounds_of
 from ..errors import InputError
-from .readers import CachingSource, ListReader, class_reader
-from .summary import with_summary
+from .readers import CachingSource, Listing
 
 
 class EqualLabels(CachingSource):
@@ -21,11 +20,11 @@ class EqualLabels(CachingSource):
         super().__init__((query_classes.size, item_classes.size))
         self._classes = (query_classes, item_classes)
 
-    def _prepare(self, backend: Backend, axis: int) -> ListReader:
+    def _prepare(self, backend: Backend, axis: int) -> Listing:
         queries, items = self._classes[axis], self._classes[1 - axis]
         bounds = bounds_of(np.bincount(items, minlength=queries.max() + 1))
         members = np.argsort(items, kind="stable").astype(np.int32)
-        return class_reader(with_summary(Lists(HOST, bounds, members).to(backend)), queries)
+        return Listing(Lists(HOST, bounds, members).to(backend), queries)
 
 
 def as_labels(argument: str, labels: Any) -> np.ndarray:

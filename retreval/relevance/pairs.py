@@ -13,8 +13,7 @@ from ..backends.lists import Lists, bounds_of
 from ..errors import InputError, first_true
 from ..scores.matrix import Matrix
 from .dense import Dense, not_finite
-from .readers import CachingSource, ListReader
-from .summary import with_summary
+from .readers import CachingSource, Listing
 
 _READ_AT_ONCE = 32 * MEGABYTE
 
@@ -29,9 +28,8 @@ class Pairs(CachingSource):
     def by_row(self) -> Lists:
         return Lists(HOST, *self._arrays)
 
-    def _prepare(self, backend: Backend, axis: int) -> ListReader:
-        lists = with_summary((self._by_column() if axis else self.by_row).to(backend))
-        return ListReader(lists.part, np.diff(lists.bounds))
+    def _prepare(self, backend: Backend, axis: int) -> Listing:
+        return Listing((self._by_column() if axis else self.by_row).to(backend))
 
     def _by_column(self) -> Lists:
         lists = self.by_row
@@ -48,10 +46,9 @@ class Pairs(CachingSource):
 def pairs_of_matrix(matrix: Matrix) -> Pairs:
     on_gpu = device_of(matrix.values).startswith("cuda")
     backend, source = choose_backend(matrix.values) if on_gpu else HOST, Dense(matrix)
-    read, _, bytes_per_cell = source.reader(backend, 0)
-    spans = cut_evenly(matrix.shape[0], matrix.shape[1] * bytes_per_cell, _READ_AT_ONCE)
+    spans = cut_evenly(matrix.shape[0], matrix.shape[1] * source.bytes_per_cell, _READ_AT_ONCE)
     with backend.active():
-        lists = Lists.join([read(*span).to(HOST) for span in spans])
+        lists = Lists.join([source.read(backend, 0, *span).lists.to(HOST) for span in spans])
     return Pairs(lists, matrix.shape, source.grade_type)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..backends import Array, Backend
-from ..backends.arrays import as_numbers, as_shape
+from ..backends import Array
+from ..backends.arrays import as_numbers, as_shape, device_of, to_numpy
 from ..errors import InputError
-from .source import Block, BlockReader, Scores
+from .blocks import MatrixBlock
+from .source import BlockReader, Demand, Scores
 
 # A float64 block, and as much again for the function's own arrays.
 _BYTES_PER_CELL = 16
@@ -34,9 +35,9 @@ class BlockScores(Scores):
     def sample(self) -> Array:
         return self._function(slice(0, 1), slice(0, 1))
 
-    def reader(self, backend: Backend, axis: int, memory: int) -> BlockReader:
-        def read(start: int, stop: int) -> Block:
-            queries, items = slice(start, stop), slice(0, self.length(axis))
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        def read(start: int, stop: int) -> MatrixBlock:
+            queries, items = slice(start, stop), slice(0, self.shape[1 - axis])
             rows, columns = (items, queries) if axis else (queries, items)
             block = as_numbers("The block from BlockScores", self._function(rows, columns))
             wanted = (rows.stop - rows.start, columns.stop - columns.start)
@@ -46,6 +47,8 @@ class BlockScores(Scores):
                     f"{rows.start}:{rows.stop} and columns {columns.start}:{columns.stop}, but "
                     f"must return {wanted}. Apply both slices."
                 )
-            return Block(block, axis)
+            if not demand.engine.backend.on_gpu and device_of(block) != "cpu":
+                block = to_numpy(block)
+            return MatrixBlock(block.T if axis else block)
 
-        return BlockReader(read, _BYTES_PER_CELL)
+        return BlockReader(read, _BYTES_PER_CELL * self.shape[1 - axis], in_threads=False)

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, choose_backend
+from ..backends import Array, Backend
 from ..backends.arrays import device_of, is_float, to_numpy, type_name
-from ..backends.budget import MEGABYTE, cut_evenly
+from ..backends.budget import cut_evenly
 from ..choices import SIMILARITIES, Similarity
-from ..errors import InputError, check_choice, first_true, option
+from ..errors import InputError, check_choice
+from .blocks import Block, MatrixBlock
 from .matrix import Matrix
-from .source import Block, BlockReader, Scores
+from .source import BlockReader, Demand, Scores
+from .tiled_product import CELLS_PER_PROBE, SPARE_DEPTH, TiledProduct
+from .vectors import check_vectors, unit_vectors
 
-_CHECKED_AT_ONCE = 8 * MEGABYTE
+Vectors: TypeAlias = Callable[[slice | np.ndarray], Array]
+
 _CENTRE_SAMPLE = 255
+# A product with fewer queries spends its time reading the gallery.
+_QUERIES_A_READING = 128
+_SHORTEST_TILED = 4096
+_CELLS_PER_KEPT = 32
+_TILE_CELLS = 2**20
+_BYTES_PER_KEPT = 120
+_BYTES_PER_PROBE = 160
 
 
 class Embeddings(Scores):
@@ -41,109 +54,145 @@ class Embeddings(Scores):
             )
         self.shape = (first.shape[0], second.shape[0])
         self.row_ids, self.column_ids = first.row_ids, second.row_ids
-        self._sides = (first.values, second.values)
-        lengths = self._check("queries", first.values)
-        self._lengths = (lengths, lengths if self.one_set else self._check("items", second.values))
-        # Integers are exact in float64, and so are sums of ±1 in float32.
-        wide = any(type_name(side) == "float64" or not is_float(side) for side in self._sides)
-        self._type = "float64" if wide and self._similarity != "hamming" else "float32"
+        self._sides: tuple[Array, ...] = (first.values, second.values)
+        self._type = self._checked_type()
 
     def sample(self) -> Array:
         return max(self._sides, key=lambda side: device_of(side) != "cpu")
 
-    def reader(self, backend: Backend, axis: int, memory: int) -> BlockReader:
-        size = np.dtype(self._type).itemsize
-        centre = backend.asarray(self._centre()) if self._similarity == "euclidean" else None
+    def explain_nan(self) -> None:
+        self._checked_type()
 
-        def vectors(side: int, start: int, stop: int) -> Array:
-            return self._vectors(backend, side, start, stop, centre, are_items=side != axis)
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        engine, memory, length = demand.engine, demand.memory, self.shape[1 - axis]
+        backend, size = engine.backend, np.dtype(self._type).itemsize
+        queries_of, gallery = self.factors(backend, axis)
+        vector_bytes = size * (self._sides[0].shape[1] + 1)
+        chunks = cut_evenly(length, 2 * vector_bytes, memory / 2)
+        reserved = min(vector_bytes * length, memory // 4)
+        cell_bytes = size + engine.bytes_per_cell
 
-        length = self.length(axis)
-        chunks = cut_evenly(length, size * self._sides[0].shape[1], memory / 4)
-        kept = vectors(1 - axis, 0, length) if len(chunks) == 1 else None
+        depth, most_probes = demand.depth, demand.most_probes
+        is_long = cell_bytes * length * min(self.shape[axis], _QUERIES_A_READING) > memory / 2
+        pays = is_long or (not backend.on_gpu and length >= _SHORTEST_TILED)
+        is_shallow = (
+            depth is not None and pays and _CELLS_PER_KEPT * (depth + SPARE_DEPTH) <= length
+        )
+        has_few = most_probes is not None and 2 * CELLS_PER_PROBE * most_probes <= length
+        in_tiles = is_shallow or (is_long and has_few)
+        # Few queries read a gallery once a thread, which is no worse than preparing all of it.
+        if len(chunks) == 1 and not (in_tiles and self.shape[axis] <= _QUERIES_A_READING * 16):
+            whole = gallery(slice(0, length))
+            gallery = lambda chosen: _rows(backend, whole, chosen)  # noqa: E731
+
+        if in_tiles:
+            cells = max(1, memory // 4 // engine.threads // (cell_bytes + 3 * size))
+            cells = cells if backend.on_gpu else min(cells, _TILE_CELLS)
+
+            def tiled(start: int, stop: int) -> Block:
+                queries = queries_of(slice(start, stop))
+                return TiledProduct(backend, queries, gallery, length, cells, is_shallow)
+
+            kept = (
+                _BYTES_PER_KEPT * (depth + SPARE_DEPTH) if is_shallow and depth is not None else 0
+            )
+            per_query = (
+                3 * vector_bytes + kept + _BYTES_PER_PROBE * (most_probes or 0) * (not is_shallow)
+            )
+            return BlockReader(tiled, per_query, reserved=reserved + memory // 4, in_tiles=True)
 
         product = None
 
         def read(start: int, stop: int) -> Block:
             nonlocal product
-            queries = vectors(axis, start, stop)
-            if kept is not None:
-                # A GPU's pool reuses memory by itself, if nothing holds on to it.
-                spent, product = None if backend.on_gpu else product, None
-                product = backend.matmul(queries, kept.T, spent)
-                return Block(product, 0)
-            parts = [backend.matmul(queries, vectors(1 - axis, *chunk).T) for chunk in chunks]
-            return Block(backend.xp.concat(parts, axis=1), 0)
+            queries = queries_of(slice(start, stop))
+            if backend.name != "numpy":  # whose pool reuses memory, if nothing holds on to it
+                parts = [backend.matmul(queries, gallery(slice(*chunk)).T) for chunk in chunks]
+                return MatrixBlock(
+                    parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
+                )
+            # The system would clear every page of a new array first.
+            if product is None or len(product) < stop - start:
+                product = None
+                product = np.empty((stop - start, length), self._type)
+            for low, high in chunks:
+                backend.matmul(
+                    queries, gallery(slice(low, high)).T, product[: stop - start, low:high]
+                )
+            return MatrixBlock(product[: stop - start])
 
-        # With few items, a query's own vector outweighs its scores.
-        own_share = 2 * size * self._sides[0].shape[1] // length
-        return BlockReader(read, own_share + size * (2 if kept is None else 1))
+        copies = 1 if backend.name == "numpy" or len(chunks) == 1 else 2
+        return BlockReader(
+            read, 3 * vector_bytes + copies * size * length, False, reserved=reserved
+        )
 
-    def _vectors(
-        self, backend: Backend, side: int, start: int, stop: int, centre: Array, are_items: bool
-    ) -> Array:
-        """Vectors whose dot products order the items as the similarity does."""
-        xp, picked = backend.xp, self.pick(side, start, stop)
-        vectors = backend.cast(backend.asarray(self._sides[side][picked, :]), self._type)
+    def factors(self, backend: Backend, axis: int) -> tuple[Vectors, Vectors]:
+        """Functions that give some queries and some items, as vectors whose products rank them."""
+        sides = self._sides
+        if (
+            not backend.on_gpu
+        ):  # a download on a worker's thread would not follow the caller's stream
+            sides = tuple(side if device_of(side) == "cpu" else to_numpy(side) for side in sides)
+        centre = self._centre(backend) if self._similarity == "euclidean" else None
+
+        def vectors(side: int, chosen: slice | np.ndarray) -> Array:
+            picked = self.picks[side]
+            given = backend.asarray(sides[side][chosen if picked is None else picked[chosen], :])
+            return self._factor(backend, backend.cast(given, self._type), centre, side != axis)
+
+        return partial(vectors, axis), partial(vectors, 1 - axis)
+
+    def shown(self, backend: Backend, axis: int, start: int, values: np.ndarray) -> np.ndarray:
+        if self._similarity == "hamming":
+            return (values - self._sides[0].shape[1]) / 2
+        if self._similarity != "euclidean":
+            return values
+        queries = self.factors(backend, axis)[0](slice(start, start + len(values)))
+        squares = backend.squared_lengths(backend.cast(queries[:, :-1], "float64"))
+        return np.minimum(2 * values - backend.to_numpy(squares)[:, None], 0)
+
+    def _factor(self, backend: Backend, vectors: Array, centre: Array, are_items: bool) -> Array:
+        """Lengths are taken here, in each call, since the caller may have changed the vectors."""
+        xp = backend.xp
         if self._similarity == "cosine":
-            lengths = backend.asarray(self._lengths[side][picked].astype(self._type))
-            return vectors / lengths[:, None]
+            return unit_vectors(backend, vectors)
         if self._similarity == "hamming":
             return 2 * backend.cast(vectors > 0, self._type) - 1
         if self._similarity == "euclidean":
             # −|q − x|² / 2 is q·x − |x|² / 2, less a term that all of a query's items share.
             vectors = vectors - centre
-            squares = xp.sum(vectors * vectors, axis=1, keepdims=True)
+            squares = backend.squared_lengths(vectors)[:, None]
             return xp.concat(
                 [vectors, squares / -2 if are_items else xp.ones_like(squares)], axis=1
             )
         return vectors
 
-    def _centre(self) -> np.ndarray:
+    def _centre(self, backend: Backend) -> Array:
         """Far from the origin, q·x − |x|² / 2 cancels. A median keeps integers whole."""
         items = self._sides[1]
-        sample = to_numpy(items[:: max(1, items.shape[0] // _CENTRE_SAMPLE), :])
-        return np.sort(sample.astype(self._type), axis=0)[len(sample) // 2]
+        sample = backend.asarray(items[:: max(1, items.shape[0] // _CENTRE_SAMPLE), :])
+        return backend.xp.sort(backend.cast(sample, self._type), axis=0)[sample.shape[0] // 2, :]
 
-    def _check(self, argument: str, vectors: Array) -> np.ndarray:
-        """Refuse what has no similarity, and return each vector's length."""
-        backend = choose_backend(vectors) if device_of(vectors).startswith("cuda") else HOST
-        xp, lengths, codes = backend.xp, [], set()
-        with backend.active():
-            for start, stop in cut_evenly(len(vectors), 8 * vectors.shape[1], _CHECKED_AT_ONCE):
-                chunk = backend.cast(backend.asarray(vectors[start:stop]), "float64")
-                peaks = xp.max(xp.abs(chunk), axis=1, keepdims=True)
-                self._check_peaks(argument, backend.to_numpy(peaks)[:, 0], start)
-                if self._similarity == "cosine":
-                    # Scaled first, so that no square overflows or vanishes.
-                    scaled = chunk / peaks
-                    length = xp.sqrt(xp.sum(scaled * scaled, axis=1)) * peaks[:, 0]
-                    lengths.append(backend.to_numpy(length))
-                elif self._similarity == "hamming":
-                    codes.update(backend.to_numpy(xp.unique_values(chunk)).tolist())
-                    _check_codes(argument, codes)
-        return np.concatenate(lengths or [np.empty(0)])
-
-    def _check_peaks(self, argument: str, peaks: np.ndarray, start: int) -> None:
-        if (row := first_true(~np.isfinite(peaks))) is not None:
-            seen = "NaN" if np.isnan(peaks[row]) else "an infinite value"
+    def _checked_type(self) -> str:
+        """The narrowest type in which the products are sound."""
+        queries = items = check_vectors("queries", self._sides[0], self._similarity)
+        if not self.one_set:
+            items = check_vectors("items", self._sides[1], self._similarity)
+        if self._similarity == "hamming":
+            return "float32"  # in which sums of ±1 are exact
+        reach = 3 * max(queries, items)
+        greatest = {"dot": queries * items, "euclidean": reach * reach}.get(self._similarity, 1.0)
+        if greatest > 1e308:
             raise InputError(
-                f"{argument} holds {seen} in row {start + row}. Embeddings must be finite: check "
-                "the model's output."
+                f"The embeddings have lengths of up to {max(queries, items):g}, so their products "
+                "are beyond the range of float64, 1e308. Scale them down."
             )
-        if self._similarity == "cosine" and (row := first_true(peaks == 0)) is not None:
-            raise InputError(
-                f"{argument} holds a zero vector in row {start + row}, which has no cosine "
-                "similarity. Remove it, or pass ",
-                option("similarity", "dot"),
-                ".",
-            )
+        # Integers are exact in float64.
+        is_wide = any(type_name(side) == "float64" or not is_float(side) for side in self._sides)
+        return "float64" if is_wide or greatest > 1e38 else "float32"
 
 
-def _check_codes(argument: str, codes: set[float]) -> None:
-    if not (codes <= {0, 1} or codes <= {-1, 1}):
-        seen = ", ".join(f"{code:g}" for code in sorted(codes, key=abs, reverse=True)[:3])
-        raise InputError(
-            f'{argument} holds {seen}, but similarity="hamming" takes booleans, 0/1 or ±1, one '
-            f"bit a column. Pass {argument} > 0, or numpy.unpackbits of packed codes."
-        )
+def _rows(backend: Backend, vectors: Array, chosen: slice | np.ndarray) -> Array:
+    if isinstance(chosen, slice):
+        return vectors[chosen, :]
+    return backend.xp.take(vectors, backend.asarray(chosen), axis=0)

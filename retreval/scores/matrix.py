@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Array, Backend
-from ..backends.arrays import as_matrix
+from ..backends import Array
+from ..backends.arrays import as_matrix, device_of, to_numpy
 from ..ids.loaded import Loaded
-from .source import Block, BlockReader, Scores
+from .blocks import MatrixBlock, take_cells
+from .source import BlockReader, Demand, Scores
 
 # A file of more than this many budgets may not stay in the page cache.
 _LARGE_FILE_BUDGETS = 8
@@ -29,26 +30,36 @@ class Matrix(Scores):
     def sample(self) -> Array:
         return self.values
 
-    def reader(self, backend: Backend, axis: int, memory: int) -> BlockReader:
-        size = self.values.dtype.itemsize
-        if any(picked is not None for picked in self.picks):
-            return BlockReader(lambda start, stop: self.block(axis, start, stop), size)
-        if self._crosses_a_large_file(axis, memory):
-            # One wide strip takes whole pages, where narrow blocks would each read them again.
-            return BlockReader(
-                lambda start, stop: Block(np.array(self.block(axis, start, stop).values), axis),
-                size,
-            )
-        return BlockReader(lambda start, stop: self.block(axis, start, stop), 0)
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        size = self.values.dtype.itemsize * self.shape[1 - axis]
+        copies = 2 * any(picked is not None for picked in self.picks)
 
-    def block(self, axis: int, start: int, stop: int) -> Block:
-        """A view, unless rows or columns were selected."""
-        queries = self.pick(axis, start, stop)
-        items = self.pick(1 - axis, 0, self.length(axis))
-        rows, columns = (items, queries) if axis else (queries, items)
-        if isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray):
-            rows = rows[:, None]
-        return Block(self.values[rows, columns], axis)
+        def read(start: int, stop: int) -> MatrixBlock:
+            return MatrixBlock(self.rows(axis, start, stop))
+
+        def download(start: int, stop: int) -> MatrixBlock:
+            # In the order of its memory, so that one wide strip of a file takes whole pages.
+            values = to_numpy(self.rows(axis, start, stop))
+            return MatrixBlock(np.array(values) if is_host else values)
+
+        is_host = device_of(self.values) == "cpu"
+        if (not is_host and not demand.engine.backend.on_gpu) or self._crosses_a_large_file(
+            axis, demand.memory
+        ):
+            return BlockReader(download, 2 * size, in_threads=False)
+        return BlockReader(read, copies * size)
+
+    def rows(self, axis: int, start: int, stop: int) -> Array:
+        """(queries, items): a view, unless rows or columns were selected."""
+        values = self.values.T if axis else self.values
+        if self.picks[0] is None and self.picks[1] is None:
+            return values if stop - start == values.shape[0] else values[start:stop]
+        queries, items = self.pick(axis, start, stop), self.pick(1 - axis, 0, self.shape[1 - axis])
+        return (
+            take_cells(self.values, items, queries).T
+            if axis
+            else take_cells(values, queries, items)
+        )
 
     def _crosses_a_large_file(self, axis: int, memory: int) -> bool:
         owner = values = self.values

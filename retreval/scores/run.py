@@ -9,15 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend
+from ..backends import HOST, Array
 from ..backends.arrays import as_matrix
 from ..backends.lists import bounds_of
 from ..errors import InputError, first_true, first_true_cell
 from ..ids.entries import Entries, entries_from_dict
-from .source import PADDING, UNJUDGED, Block, BlockReader, Scores
-
-# The padded scores and items, and the search for each item among the probes.
-BYTES_PER_CELL = 64
+from .blocks import UNJUDGED, ListBlock
+from .source import BlockReader, Demand, Scores
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,6 +78,8 @@ class Run:
 class RunScores(Scores):
     """A run whose queries and items are numbered as a relevance's are."""
 
+    is_run = True
+
     def __init__(
         self, shape: tuple[int, int], bounds: np.ndarray, items: np.ndarray, values: np.ndarray
     ) -> None:
@@ -125,20 +125,12 @@ class RunScores(Scores):
     def sample(self) -> Array:
         return self._values
 
-    def length(self, axis: int) -> int:
+    def longest(self, axis: int) -> int:
         return max(1, int(np.diff(self._bounds).max()))
 
-    def reader(self, backend: Backend, axis: int, memory: int) -> BlockReader:
-        def read(start: int, stop: int) -> Block:
-            counts = np.diff(self._bounds[start : stop + 1])
-            filled = np.arange(max(1, counts.max())) < counts[:, None]
-            span = slice(self._bounds[start], self._bounds[stop])
-            values = np.zeros(filled.shape, self._values.dtype)
-            items = np.full(filled.shape, PADDING)
-            values[filled], items[filled] = self._values[span], self._items[span]
-            return Block(values, 0, items)
-
-        return BlockReader(read, BYTES_PER_CELL)
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        whole = ListBlock(self._bounds, self._values, self._items)
+        return BlockReader(whole.part, cell_bounds=self._bounds)
 
 
 def _tied_in_id_order(documents: list[str], scores: np.ndarray, judged: np.ndarray) -> np.ndarray:

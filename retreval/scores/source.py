@@ -11,30 +11,29 @@ import numpy as np
 
 from ..backends import Array, Backend
 from ..ids.matching import positions_of
+from ..ranking.engine import Engine
+from .blocks import Block
 
 Self = TypeVar("Self", bound="Scores")
 
 
-class Block(NamedTuple):
-    """The scores of a range of queries."""
+class Demand(NamedTuple):
+    """What will be asked of the blocks."""
 
-    values: Array  # of any library; the queries lie along `axis`
-    axis: int
-    # For a run, the item of each cell, or UNJUDGED or PADDING. Otherwise its index is its item.
-    items: np.ndarray | None = None
-
-    def part(self, start: int, stop: int) -> Block:
-        values = self.values[:, start:stop] if self.axis else self.values[start:stop, :]
-        return Block(values, self.axis, None if self.items is None else self.items[start:stop])
-
-
-UNJUDGED = -1
-PADDING = -2
+    engine: Engine
+    memory: int
+    depth: int | None = None  # how many of its best scores a query needs, if that is known
+    most_probes: int | None = None  # of one query, if that is known
 
 
 class BlockReader(NamedTuple):
-    read: Callable[[int, int], Block]  # called on the caller's thread, one range at a time
-    bytes_per_cell: int  # 0 where a block is a view
+    read: Callable[[int, int], Block]  # a range of queries
+    bytes_per_query: int = 0  # what reading takes; 0 where a block is a view
+    # If not, `read` is called on the caller's thread, and the threads share out what it returns.
+    in_threads: bool = True
+    cell_bounds: np.ndarray | None = None  # for a run, the running count of its scores
+    reserved: int = 0  # bytes that are in use, however many queries are read
+    in_tiles: bool = False  # a block multiplies, and never holds a whole row
 
 
 class Scores(ABC):
@@ -42,6 +41,7 @@ class Scores(ABC):
     row_ids: np.ndarray | None = None
     column_ids: np.ndarray | None = None
     one_set = False  # the queries are also the items
+    is_run = False  # it lists only some of each row's items
     is_similarity = False  # higher is better by definition
     # Which of the underlying rows and columns are used, in order. None: all, as they stand.
     picks: tuple[np.ndarray | None, ...] = (None, None)
@@ -51,15 +51,25 @@ class Scores(ABC):
         """An array that lives where the scores do."""
 
     @abstractmethod
-    def reader(self, backend: Backend, axis: int, memory: int) -> BlockReader:
-        """Blocks of queries along `axis`. What it keeps between blocks fits in `memory`."""
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        """Blocks of queries along `axis`."""
 
-    def length(self, axis: int) -> int:
-        """The most cells that one query has."""
+    def longest(self, axis: int) -> int:
+        """The most scores that one query has."""
         return self.shape[1 - axis]
+
+    def shown(self, backend: Backend, axis: int, start: int, values: np.ndarray) -> np.ndarray:
+        """A block's (queries, any) scores as users know them, where ranking took a shortcut."""
+        return values
+
+    def explain_nan(self) -> None:
+        """Raise a more telling error than that a score is NaN, if there is one."""
+        return
 
     def select(self: Self, rows: np.ndarray | None, columns: np.ndarray | None) -> Self:
         """These rows and columns, without copying a score."""
+        if rows is None and columns is None:
+            return self
         selected = copy(self)
         shape, picks = list(self.shape), list(self.picks)
         for axis, (wanted, name) in enumerate([(rows, "row_ids"), (columns, "column_ids")]):

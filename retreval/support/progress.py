@@ -2,36 +2,43 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from typing import Any
 
 _LONG_WORK_SECONDS = 1.0
 
 
-@contextmanager
-def progress_bar(label: str, total: int, show: bool | None) -> Iterator[Callable[[int], None]]:
-    """Yield a function that advances the bar. `show=None` draws it on a terminal, for long work."""
-    wanted = sys.stderr is not None and sys.stderr.isatty() if show is None else show
-    due = time.monotonic() + (0 if show else _LONG_WORK_SECONDS)
-    done = 0
-    bar = None
+class ProgressBar:
+    """As a context, it gives a function that advances the bar.
 
-    with ExitStack() as cleanup:
+    `show=None` draws it on a terminal, for long work.
+    """
 
-        def advance(steps: int) -> None:
-            nonlocal done, bar
-            done += steps
-            if bar is None and wanted and time.monotonic() >= due:
-                from rich.console import Console
-                from rich.progress import Progress
+    def __init__(self, label: str, total: int, show: bool | None) -> None:
+        wanted = sys.stderr is not None and sys.stderr.isatty() if show is None else show
+        self._due = time.monotonic() + (0 if show else _LONG_WORK_SECONDS) if wanted else math.inf
+        self._label, self._total, self._stays, self._done = label, total, bool(show), 0
+        self._bar: Any = None
 
-                console = Console(stderr=True)
-                bar = Progress(console=console, transient=not show, redirect_stdout=False)
-                bar.add_task(label, total=total)
-                cleanup.enter_context(bar)
-            if bar is not None:
-                bar.update(bar.task_ids[0], completed=done)
+    def __enter__(self) -> Callable[[int], None]:
+        return self._advance
 
-        yield advance
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+
+    def _advance(self, steps: int) -> None:
+        self._done += steps
+        if self._bar is None and time.monotonic() >= self._due:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            console = Console(stderr=True)
+            self._bar = Progress(console=console, transient=not self._stays, redirect_stdout=False)
+            self._bar.add_task(self._label, total=self._total)
+            self._bar.start()
+        if self._bar is not None:
+            self._bar.update(self._bar.task_ids[0], completed=self._done)

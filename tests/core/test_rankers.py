@@ -1,5 +1,7 @@
 """Every ranker keeps the contract, against a sort of Python numbers."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retreval.backends.arrays import to_numpy
+from retreval.ranking.contract import BEST, EVERY, NaNScore, Probes, Rows, refuse_nan
 from tests.reference import ranks_of_probes
 
 FLOATS = ["float16", "float32", "float64"]
@@ -59,28 +62,39 @@ def make_scores(random, shape, dtype, spread, extremes):
     return scores
 
 
-def rank(engine, block, is_probe, axis, lower_is_better=False):
-    """`is_probe` is (queries, items)."""
+def probes_of(backend, is_probe, depths=None, marks=None):
+    bounds = np.concatenate([[0], np.cumsum(is_probe.sum(axis=1))])
+    items = backend.asarray(np.nonzero(is_probe)[1].astype(np.int32))
+    probes = Probes(backend, bounds, backend.asarray(bounds[:-1]), items)
+    if depths is not None:
+        probes.depths, probes.deepest = backend.asarray(depths), int(depths.max())
+        probes.marks = None if marks is None else backend.asarray(marks[is_probe])
+    return probes
+
+
+def rank(engine, block, is_probe, axis, lower_is_better=False, depths=None, marks=None):
+    """For each query, (item, rank, tie start, tie size). `is_probe` is (queries, items)."""
     opened = engine.open(block)
     backend = opened.backend
-    offsets = np.concatenate([[0], np.cumsum(is_probe.sum(axis=1))])
-    items = np.nonzero(is_probe)[1].astype(np.int32)
-    with backend.active():
-        *found, first_nan = opened.rank(
-            block, backend.asarray(offsets), backend.asarray(items), axis, lower_is_better
-        )
-    if first_nan is not None:
-        return first_nan
-    order, *rest = map(backend.to_numpy, found)
-    return list(zip(items[order].tolist(), *(part.tolist() for part in rest), strict=True))
+    with opened.active():
+        probes = probes_of(backend, is_probe, depths, marks)
+        try:
+            ranks = opened.rank(Rows(block.T if axis else block), probes, lower_is_better)
+            if ranks.nan_tails is not None:
+                refuse_nan(backend.to_numpy(ranks.nan_tails), is_probe.shape[1])
+        except NaNScore as found:
+            return found.query, found.item
+    offsets, order, *rest = map(backend.to_numpy, ranks[:5])
+    items = np.nonzero(is_probe)[1][order]
+    entries = list(zip(items.tolist(), *(part.tolist() for part in rest), strict=True))
+    return [entries[start:stop] for start, stop in pairwise(offsets)]
 
 
 def check(engine, block, is_probe, axis, lower_is_better=False):
     values = to_numpy(block)
     expected = [
-        entry
+        ranks_of_probes(row, np.flatnonzero(probes).tolist(), lower_is_better)
         for row, probes in zip((values.T if axis else values).tolist(), is_probe, strict=True)
-        for entry in ranks_of_probes(row, np.flatnonzero(probes).tolist(), lower_is_better)
     ]
     assert rank(engine, block, is_probe, axis, lower_is_better) == expected
 
@@ -122,9 +136,9 @@ def test_crowded_integers_that_float64_cannot_tell_apart(engine):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_block_of_several_tiles(engine, monkeypatch, dtype, axis):
-    from retreval.kernels import cpu_count
+    from retreval.kernels import cpu_tiles
 
-    monkeypatch.setattr(cpu_count, "_TILE_CELLS", 1)
+    monkeypatch.setattr(cpu_tiles, "_TILE_CELLS", 1)
     random = np.random.default_rng(2)
     block = random.standard_normal((150, 150)).astype(dtype)
 
@@ -159,3 +173,54 @@ def test_the_first_nan_is_found_whether_or_not_it_is_a_probe(engine, seed):
     )
 
     assert found == divmod(cells.min(), shape[1])
+
+
+def defeating_samples(random, shape):
+    """Every 17th item is far better or far worse than the rest, which misleads a sample."""
+    scores = random.standard_normal(shape)
+    scores[:, ::17] += random.choice([-9, 0, 9], (shape[0], 1), p=[0.1, 0.8, 0.1])
+    return scores
+
+
+@settings(max_examples=80)
+@given(st.integers(0, 2**32))
+def test_the_wanted_probes_keep_their_ranks_at_any_depth(engine, seed):
+    random = np.random.default_rng(seed)
+    shape = random.choice([1, 16, 37, 70]), random.choice([20, 300, 530, 1100])
+    dtype = random.choice([*FLOATS * 4, *INTEGERS, "bool"])
+    scores = make_scores(random, shape, dtype, random.choice(list(SPREADS)), random.random() < 0.2)
+    if random.random() < 0.3:
+        scores = defeating_samples(random, shape)
+    is_probe = random.random(shape) < random.choice([0.005, 0.03, 0.3, 1])
+    depths = random.integers(random.choice([1, 2, 12, shape[1] // 4, 2 * shape[1]]), size=shape[0])
+    chances = random.choice([[1, 0, 0], [0.98, 0.02, 0], [0.5, 0, 0.5], [0.9, 0.01, 0.09]])
+    marks = random.choice(np.array([0, EVERY, BEST], np.uint8), shape, p=chances)
+    axis, lower_is_better = int(random.integers(2)), bool(random.integers(2))
+    block = engine.put(np.array(scores.T if axis else scores, order="C"))
+
+    found = rank(
+        engine, block, is_probe, axis, lower_is_better, depths, marks if marks.any() else None
+    )
+
+    for query, entries in enumerate(found):
+        probes = np.flatnonzero(is_probe[query]).tolist()
+        every = ranks_of_probes(scores[query].tolist(), probes, lower_is_better)
+        marked = {
+            mark: [at for item, at, *_ in every if marks[query, item] == mark]
+            for mark in (EVERY, BEST)
+        }
+        depth = max([depths[query], *marked[EVERY], *marked[BEST][:1]])
+        wanted = [entry for entry in every if entry[2] <= depth]
+        assert entries[: len(wanted)] == wanted
+        assert all(entry[2] > depth for entry in entries[len(wanted) :])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("cell", [(0, 0), (17, 34), (21, 599), (39, 300)])
+def test_a_nan_below_the_depth_is_found(engine, axis, cell):
+    random = np.random.default_rng(0)
+    scores, is_probe = random.standard_normal((40, 600)), random.random((40, 600)) < 0.2
+    scores[cell] = np.nan
+    block = engine.put(np.array(scores.T if axis else scores, order="C"))
+
+    assert rank(engine, block, is_probe, axis, depths=np.full(40, 3)) == cell

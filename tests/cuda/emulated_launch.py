@@ -3,12 +3,15 @@
 import ctypes
 import hashlib
 import os
+import struct
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
 HEADER = Path(__file__).with_name("emulator.h")
 SHARED_BYTES_WITHOUT_ASKING = 48 * 1024
+H100 = {"multiprocessors": 132, "shared_bytes": 232_448, "threads": 1024}
+TAKING_TURNS = ("-O2", "-DTAKING_TURNS", "-fcf-protection=none", "-ftls-model=initial-exec")
 
 
 @dataclass
@@ -69,15 +72,18 @@ class Kernel:
         assert 1 <= threads <= 1024
         assert 0 <= shared_mem <= min(card.shared_bytes, self.max_dynamic_shared_size_bytes)
         words = (ctypes.c_longlong * len(args))(*map(_word, args))
-        launch = (blocks, threads, shared_mem, len(args), ctypes.addressof(words))
+        doubles = sum(isinstance(argument, float) << at for at, argument in enumerate(args))
+        launch = (blocks, threads, shared_mem, len(args), ctypes.addressof(words), doubles)
         card.launches.append((self.name, card.stream))
         entry = self.library[f"entry_{self.index}"]
-        assert entry((ctypes.c_longlong * 5)(*launch)), "wrong number of arguments"
+        assert entry((ctypes.c_longlong * 6)(*launch)), "wrong number or type of arguments"
 
 
 def _word(argument):
     if hasattr(argument, "data"):
         return argument.data.ptr
+    if isinstance(argument, float):
+        return struct.unpack("q", struct.pack("d", argument))[0]
     assert type(argument) is int, f"CuPy would not pass {argument!r} as a long long"
     assert -(2**63) <= argument < 2**63
     return argument

@@ -28,6 +28,7 @@ def compare(bench, inputs, metrics, kernels=("count", "sort"), **options):
         for metric, side in product(metrics, sides):
             found, expected = result.per_query(metric, side), on_host.per_query(metric, side)
             np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14, err_msg=metric)
+        assert result.to_dict()["tied_share"] == on_host.to_dict()["tied_share"]
 
 
 def draw(bench, shape=(9, 40)):
@@ -56,6 +57,11 @@ def metrics_and_ties(bench):
     compare(bench, inputs, AVERAGED, ties="average", ignore=ignore, curves=True)
     compare(bench, inputs, AVERAGED, ignore=bench.backend.asarray(ignore[0]), lower_is_better=True)
     compare(bench, inputs, AVERAGED, memory=1)  # one query a block, the empty one included
+    scores, grades = draw(bench, (3, 300))
+    for metrics, ties in product(
+        (["nDCG@5", "hit@2"], ["MRR"], ["graded_mAP", "P@2"]), ("last", "average")
+    ):
+        compare(bench, inputs, metrics, ties=ties, direction="rows", ignore=grades[1] == 0.25)
 
 
 def sources(bench):
@@ -84,6 +90,16 @@ def sources(bench):
     check(lambda place: (Embeddings(*(place(side > 4) for side in vectors), "hamming"), by_sets))
     spread = [bench.random.normal(size=side.shape) for side in vectors]
     check(lambda place: (Embeddings(*map(place, spread)), by_sets))
+    gallery = bench.random.integers(-9, 9, (1500, 5)).astype("float32")
+    sparse = Relevance.from_dense(bench.random.random((9, 1500)) < 0.005)
+    for metrics in (["mAP"], ["recall@9"]):  # in tiles
+        compare(
+            bench,
+            lambda place: (Embeddings(place(vectors[0]), place(gallery), "dot"), sparse),
+            metrics,
+            direction="rows",
+            memory=100_000,
+        )
 
 
 def nan_is_named(bench):
@@ -105,7 +121,7 @@ def waits_do_not_grow_with_the_queries(bench):
             emulated_cupy.waits.clear()
             retreval.evaluate(scores, relevance, ties="first", kernel="count")
         waits.append(len(emulated_cupy.waits))
-    assert 0 < waits[0] == waits[1], waits
+    assert waits == [1, 1], waits
 
 
 def sort_needs_no_count_kernel(bench):

@@ -2,20 +2,22 @@
 
 import math
 import mmap
-from functools import partial
 from itertools import pairwise, product
 
 import numpy as np
 
 from retreval.kernels.cuda_program import Program
 from retreval.kernels.cuda_tiling import Limits
-from retreval.ranking import cuda_ranker as cuda
+from retreval.ranking.contract import BEST, EVERY, Probes, Rows
+from retreval.ranking.cuda_ranker import CudaKernels
+from retreval.ranking.first_use import checked_kernels
+from retreval.ranking.reductions import Factor, RankedEntries, Terms, Ties
 
 FLOATS = ("float16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 ON_ANY_CARD = (
     *("every_stage", "number_types", "shapes", "long_lists", "full_size_blocks", "strides"),
-    *("first_nan", "segment_sums", "self_check"),
+    *("first_nan", "depths", "lists", "reductions", "segment_sums", "self_check"),
 )
 
 
@@ -56,19 +58,26 @@ class Bench:
 
         self.backend, self.program = backend, Program(cupy, 0)
         self.card = emulated_card
-        self.ranker = partial(cuda._rank, backend, self.program)
+        self.kernels = CudaKernels(backend, self.program)
         self.random = np.random.default_rng(0)
 
-    def rank(self, block, is_probe, axis=0, lower_is_better=False):
-        offsets = np.concatenate([[0], is_probe.sum(axis=1).cumsum()]).astype(np.int64)
+    def probes(self, is_probe):
+        bounds = np.concatenate([[0], is_probe.sum(axis=1).cumsum()]).astype(np.int64)
         items = is_probe.nonzero()[1].astype(np.int32)
-        return self.ranker(
-            block, *map(self.backend.asarray, (offsets, items)), axis, lower_is_better
-        )
+        return Probes(self.backend, bounds, *map(self.backend.asarray, (bounds[:-1], items)))
+
+    def rank(self, block, is_probe, axis=0, lower_is_better=False):
+        with self.kernels.active():
+            rows = Rows(block.T if axis else block)
+            return self.kernels.rank(rows, self.probes(is_probe), lower_is_better)
+
+    def first_nan(self, ranks, length):
+        tails = [] if ranks.nan_tails is None else self.backend.to_numpy(ranks.nan_tails).tolist()
+        return next(((query, length - tail) for query, tail in enumerate(tails) if tail), None)
 
     def expect(self, ranks, expected):
-        assert ranks.first_nan is None
-        np.testing.assert_array_equal(list(map(self.backend.to_numpy, ranks[:4])), expected)
+        assert self.first_nan(ranks, 0) is None
+        np.testing.assert_array_equal(list(map(self.backend.to_numpy, ranks[1:5])), expected)
 
     def check(self, scores, is_probe, lower_is_better=False):
         """As rows, and as the columns of the transposed copy."""
@@ -84,12 +93,100 @@ class Bench:
 
 def every_stage(bench):
     """The least that runs every barrier and atomic operation, with several blocks on each bin."""
-    bench.program.limits = Limits(multiprocessors=4, shared_bytes=1024, threads=64)
-    for density in (0.02, 0.1):
+    bench.program.limits = Limits(multiprocessors=4, shared_bytes=2048, threads=32)
+    for density in (0.004, 0.02, 0.1):  # in several spans, in shared memory, and in global memory
         scores, is_probe = bench.draw((3, 2100), density, levels=300)
         bench.check(scores, is_probe)
     scores[:, ::7] = np.nan
-    assert bench.rank(bench.backend.asarray(scores), is_probe).first_nan == (0, 0)
+    for probes in (is_probe, is_probe & (np.arange(2100) < 30)):
+        assert bench.first_nan(bench.rank(bench.backend.asarray(scores), probes), 2100) == (0, 0)
+    check_depths(bench, (3, 400), 0.2, 1000, marked=0.5)
+
+
+def check_depths(bench, shape, density, levels, marked):
+    scores, is_probe = bench.draw(shape, density, levels)
+    depths = bench.random.integers(12, size=shape[0])
+    marks = bench.random.choice([EVERY, BEST], is_probe.sum()).astype(np.uint8)
+    marks[bench.random.random(marks.size) > marked] = 0
+    probes = bench.probes(is_probe)
+    probes.depths, probes.marks = map(bench.backend.asarray, (depths, marks))
+    with bench.kernels.active():
+        ranks = bench.kernels.rank(Rows(bench.backend.asarray(scores)), probes, False)
+    found, expected = (
+        np.array(list(map(bench.backend.to_numpy, ranks[1:5]))),
+        reference(scores, is_probe, False),
+    )
+    for depth, (low, high) in zip(depths, pairwise(probes.bounds), strict=True):
+        order, rank, tie_start, _ = expected[:, low:high]
+        depth = max([depth, *rank[marks[order] == EVERY], *rank[marks[order] == BEST][:1]])
+        stop = low + (tie_start <= depth).sum()
+        np.testing.assert_array_equal(found[:, low:stop], expected[:, low:stop])
+        assert (found[2, stop:high] > depth).all() and (np.diff(found[1, low:high]) > 0).all()
+        assert sorted(found[0, low:high]) == list(range(low, high))
+    return (found[1] != expected[1]).any()
+
+
+def depths(bench):
+    trials = product([(5, 70), (2, 3000)], (0.01, 0.3), (3, 1000), (0, 0.03))
+    assert any([check_depths(bench, *trial) for trial in trials]), "no work was saved"  # noqa: C419
+
+
+def lists(bench):
+    """Queries of different lengths, laid end to end."""
+    lengths = np.array([40, 0, 1, 700, 33])
+    scores, is_probe = bench.draw((5, 700), 0.2, levels=50)
+    is_listed = np.arange(700) < lengths[:, None]
+    rows = Rows(scores[is_listed], np.concatenate([[0], lengths.cumsum()]))
+    with bench.kernels.active():
+        ranks = bench.kernels.rank(rows, bench.probes(is_probe & is_listed), False)
+    bench.expect(
+        ranks, reference(np.where(is_listed, scores, -np.inf), is_probe & is_listed, False)
+    )
+
+
+def reductions(bench):
+    backend, random, sizes = bench.backend, bench.random, [0, 1, 63, 64, 65, 0, 300]
+    ranks = [np.sort(random.choice(400, size, replace=False)) + 1 for size in sizes]
+    grades = [random.choice([0.25, 1, 3], size) for size in sizes]
+    offsets, order = np.cumsum([0, *sizes]), random.permutation(sum(sizes))
+    arrays = (
+        offsets,
+        np.concatenate(ranks).astype("int32"),
+        order.astype("int32"),
+        np.concatenate(grades)[np.argsort(order)],
+    )
+    entries = RankedEntries(backend, *map(backend.asarray, arrays), 400)
+    weights, last = np.append(0, random.random(400)), random.integers(100, 400, len(sizes)) * 1.0
+    factors = [
+        np.ones_like,
+        np.array,
+        lambda g: 2**g - 1,
+        lambda g: np.arange(g.size) + 1,
+        np.cumsum,
+    ]
+    with bench.kernels.active():
+        for entries.threshold, only, factor in product((0.0, 1.0), (0.0, 1.0), Factor):
+            terms = Terms(backend.asarray(weights), backend.asarray(last), factor, only, 3.0)
+            expected = []
+            for rank, grade, limit in zip(ranks, grades, last, strict=True):
+                rank, grade = rank[grade >= entries.threshold], grade[grade >= entries.threshold]
+                counts = (rank <= limit) & ((grade == only) | (not only))
+                expected.append(math.fsum((weights[rank] * factors[factor](grade))[counts]))
+            np.testing.assert_allclose(
+                backend.to_numpy(bench.kernels.sum(entries, terms)), expected, 1e-13
+            )
+        entries.threshold = 2.0
+        for is_last, end in ((False, min), (True, max)):
+            found = bench.kernels.end_rank(entries, is_last, backend.constant(3.0))
+            expected = [
+                max(3, end(rank[grade >= 2], default=0))
+                for rank, grade in zip(ranks, grades, strict=True)
+            ]
+            assert backend.to_numpy(found).tolist() == expected
+        ties = Ties(entries.ranks, entries.ranks % 3)
+        found = backend.to_numpy(bench.kernels.count_tied(entries, ties, backend.asarray(last)))
+    within = [rank[rank <= limit] for rank, limit in zip(ranks, last, strict=True)]
+    assert found.tolist() == [*map(len, within), *((rank % 3 > 1).sum() for rank in within)]
 
 
 def number_types(bench):
@@ -99,12 +196,12 @@ def number_types(bench):
 
 
 def shapes(bench):
-    """Sizes on both sides of every boundary between chunks, tiles, spans and merge passes."""
+    """Sizes on both sides of every boundary between runs, teams, tiles and spans."""
     sizes = (1, 2, 3, 5, 15, 16, 17, 31, 33, 64, 70, 129, 600)
     for _ in range(60):
         bench.program.limits = Limits(
             multiprocessors=int(bench.random.choice([1, 3])),
-            shared_bytes=int(bench.random.choice([512, 1000, 4096])),
+            shared_bytes=int(bench.random.choice([800, 1000, 4096])),
             threads=int(bench.random.choice([2, 8, 32])),
         )
         length = bench.random.choice(sizes)
@@ -115,7 +212,7 @@ def shapes(bench):
 
 
 def long_lists(bench):
-    """More probes than shared memory holds, and more equal scores than a shared bin can count."""
+    """More probes than shared memory holds, and very many equal scores."""
     bench.program.limits = Limits(multiprocessors=1, shared_bytes=512, threads=8)
     bench.check(*bench.draw((2, 2500), np.array([[1], [0.004]])))
     bench.program.limits = Limits(multiprocessors=1, shared_bytes=512, threads=2)
@@ -158,7 +255,7 @@ def first_nan(bench):
             scores[cell] = value
             for axis, block in enumerate((scores, scores.T)):
                 block = bench.backend.asarray(block.copy())
-                assert bench.rank(block, is_probe, axis).first_nan == cell
+                assert bench.first_nan(bench.rank(block, is_probe, axis), 150) == cell
 
 
 def segment_sums(bench):
@@ -187,7 +284,7 @@ def torch_only(bench):
     assert lazily_negated.is_neg()
     bench.expect(bench.rank(lazily_negated, is_probe, lower_is_better=True), expected)
     block[3, 7] = math.nan
-    assert bench.rank(block, is_probe).first_nan == (3, 7)
+    assert bench.first_nan(bench.rank(block, is_probe), 60) == (3, 7)
 
 
 def far_addresses(bench):
@@ -209,18 +306,17 @@ def many_cells(bench):
     values[0] = np.nan
     windows = np.lib.stride_tricks.sliding_window_view(values, length)
     bench.program.limits = bench.program.limits._replace(threads=1)
-    arrays = (windows, np.arange(queries + 1), np.ones(queries, np.int32))
-    ranks = bench.ranker(*map(bench.backend.asarray, arrays), 0, False)
-    assert ranks.first_nan == (0, 0)
+    ranks = bench.rank(bench.backend.asarray(windows), np.array([[False, True]] * queries))
+    assert bench.first_nan(ranks, length) == (0, 0)
     # Only the first query has the NaN. In the others, item 1 is the last but one.
     assert set(bench.backend.to_numpy(ranks.rank)[1:]) == {length - 1}
 
 
 def self_check(bench):
-    ranker = cuda.cuda_ranker(bench.backend)
-    assert cuda.cuda_ranker(bench.backend) is ranker
-    arrays = (np.array([[0.1, 0.9, 0.5, 0.5]]), np.array([0, 2]), np.array([0, 3], np.int32))
-    ranks = ranker(*map(bench.backend.asarray, arrays), 0, False)
+    bench.kernels = checked_kernels(bench.backend)
+    assert checked_kernels(bench.backend) is bench.kernels
+    scores = bench.backend.asarray(np.array([[0.1, 0.9, 0.5, 0.5]]))
+    ranks = bench.rank(scores, np.array([[True, False, False, True]]))
     bench.expect(ranks, [[1, 0], [3, 4], [2, 4], [2, 1]])
 
 

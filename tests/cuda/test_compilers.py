@@ -36,14 +36,14 @@ def compile_as_cupy(missing_tool, monkeypatch):
 
 @pytest.mark.parametrize("architecture", ["80", "90"])
 def test_nvrtc_builds_every_instance(compile_as_cupy, architecture):
-    names = tuple(cuda_program.INSTANCES.values())
+    names = cuda_program.KERNELS
 
     cubin, mangled = compile_as_cupy(
         cuda_program.source(), cuda_program.OPTIONS, architecture, names
     )
 
     assert cubin.startswith(b"\x7fELF")
-    assert len({mangled[name] for name in names}) == 16
+    assert len({mangled[name] for name in names}) == 7
     assert all(mangled[name].encode() in cubin for name in names)
 
 

@@ -8,7 +8,9 @@ import pytest
 
 from retreval.backends.numpy_backend import NumpyBackend
 from retreval.errors import InputError
-from retreval.ranking import cuda_ranker as cuda
+from retreval.ranking.contract import Probes, Rows
+from retreval.ranking.cuda_ranker import CudaKernels
+from retreval.ranking.first_use import checked_kernels
 
 
 class SecondCard(NumpyBackend):
@@ -30,21 +32,21 @@ def test_without_cupy_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
 
     with pytest.raises(InputError, match=r'needs cupy.*pip install "\.\[cuda13\]".*kernel="sort"'):
-        cuda.cuda_ranker(SecondCard())
+        checked_kernels(SecondCard())
 
 
 def test_a_failed_start_gives_its_cause_and_offers_the_sort_ranker(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", cupy_that_raises(RuntimeError("no CUDA headers")))
 
     with pytest.raises(InputError, match=r'cuda:1 did not .*no CUDA headers.*kernel="sort"'):
-        cuda.cuda_ranker(SecondCard())
+        checked_kernels(SecondCard())
 
 
 def test_a_full_card_is_not_blamed_on_the_kernel(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", cupy_that_raises(MemoryError()))
 
     with pytest.raises(MemoryError):
-        cuda.cuda_ranker(SecondCard())
+        checked_kernels(SecondCard())
 
 
 def test_a_block_beyond_the_kernels_integers_is_refused():
@@ -52,4 +54,5 @@ def test_a_block_beyond_the_kernels_integers_is_refused():
     block, items = np.broadcast_to(np.int8(0), (1, length)), np.broadcast_to(np.int32(0), probes)
 
     with pytest.raises(InputError, match='smaller memory, or kernel="sort"'):
-        cuda._rank(SecondCard(), None, block, np.array([0, probes]), items, 0, False)
+        listed = Probes(SecondCard(), np.array([0, probes]), np.array([0]), items)
+        CudaKernels(SecondCard(), None).rank(Rows(block), listed, False)

@@ -9,7 +9,8 @@ import retreval
 from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
 from retreval.cli.demo_data import generate
-from retreval.ranking.cuda_ranker import cuda_ranker
+from retreval.ranking.contract import Probes, Rows
+from retreval.ranking.first_use import checked_kernels
 from retreval.ranking.sort_ranker import rank_by_sorting
 
 SPIN_CYCLES = 200_000_000  # about a tenth of a second
@@ -51,6 +52,16 @@ def epic_sized():
     return scores, retreval.Relevance.from_label_sets(label_sets)
 
 
+def probes_of(backend, bounds, items):
+    return Probes(backend, bounds, backend.asarray(bounds[:-1]), backend.asarray(items))
+
+
+def count(backend, rows, probes):
+    kernels = checked_kernels(backend)
+    with kernels.active():
+        return kernels.rank(rows, probes, False)
+
+
 def assert_same(result, expected, tolerance=1e-12):
     for metric in ("graded_mAP", "nDCG@R"):
         for side in ("rows", "columns"):
@@ -75,12 +86,13 @@ def test_ranks_at_full_size_are_the_sort_rankers(backend, epic_sized, number_typ
     scores = epic_sized[0]
     is_probe = np.random.default_rng(0).random(scores.shape, np.float32) < 0.11
     offsets, items, _ = backend.nonzero_in_rows(is_probe.T if axis else is_probe)
-    arrays = (backend.asarray(scores.astype(number_type)), backend.asarray(offsets), items)
+    block = backend.asarray(scores.astype(number_type))
+    rows, probes = Rows(block.T if axis else block), probes_of(backend, offsets, items)
 
-    counted = cuda_ranker(backend)(*arrays, axis, False)
+    counted = count(backend, rows, probes)
 
-    expected = rank_by_sorting(backend, *arrays, axis, False)
-    for found, wanted in zip(counted[:4], expected[:4], strict=True):
+    expected = rank_by_sorting(backend, rows, probes, False)
+    for found, wanted in zip(counted[:5], expected[:5], strict=True):
         np.testing.assert_array_equal(backend.to_numpy(found), backend.to_numpy(wanted))
 
 
@@ -122,9 +134,9 @@ def test_more_than_two_billion_cells(backend, axis):
     )
     scores, last = block.T if axis else block, shape[1] - 1
     scores[1, last], scores[2, last] = 1, -1
-    probes = (np.arange(4), np.full(3, last, np.int32))
+    probes = probes_of(backend, np.arange(4), np.full(3, last, np.int32))
 
-    ranks = cuda_ranker(backend)(block, *map(backend.asarray, probes), axis, False)
+    ranks = count(backend, Rows(scores), probes)
 
     assert backend.to_numpy(ranks.rank).tolist() == [2**30, 1, 2**30]
     assert backend.to_numpy(ranks.tie_size).tolist() == [2**30, 1, 1]

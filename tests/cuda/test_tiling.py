@@ -4,8 +4,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from retreval.backends.arrays import MAX_SIDE
-from retreval.kernels.cuda_count import MAX_PROBES
 from retreval.kernels.cuda_tiling import Limits, plan_tiles
+from retreval.ranking.cuda_ranker import MAX_PROBES
 
 H100 = Limits(multiprocessors=132, shared_bytes=232_448)
 T4 = Limits(multiprocessors=40, shared_bytes=65_536)
@@ -27,24 +27,24 @@ def test_tiles_cover_the_block_within_the_limits_of_the_card(
     limits, queries, length, density, key_bytes, across_queries
 ):
     queries = min(queries, 2**38 // length)  # more cells than any card holds
-    probes = min(int(density**8 * queries * length), MAX_PROBES)
+    longest = min(int(density**8 * length), MAX_PROBES)
 
-    tiling = plan_tiles(limits, queries, length, probes, key_bytes, across_queries)
+    tiling = plan_tiles(limits, queries, length, longest, key_bytes, across_queries)
 
     assert tiling.blocks == -(-queries // tiling.width) * -(-length // tiling.span) < 2**31
     assert tiling.threads <= limits.threads
     assert tiling.threads % tiling.width == 0
-    assert tiling.span < 2**16
-    assert tiling.capacity % 4 == 0
-    assert tiling.capacity * (key_bytes + 6) <= tiling.shared_bytes <= limits.shared_bytes
+    assert tiling.span == length or tiling.capacity == tiling.width * longest
+    needed = 8 * tiling.threads + 16 * tiling.width + tiling.capacity * (key_bytes + 16)
+    assert needed <= tiling.shared_bytes <= limits.shared_bytes
 
 
 def test_a_few_long_rows_fill_the_card():
-    assert plan_tiles(H100, 3, 10**7, 300, 4, False).blocks >= 4 * H100.multiprocessors
+    assert plan_tiles(H100, 3, 10**7, 100, 4, False).blocks >= 4 * H100.multiprocessors
 
 
 def test_columns_of_epic_kitchens_are_read_in_whole_sectors_and_counted_in_shared_memory():
-    tiling = plan_tiles(H100, 3842, 9668, 3842 * 1100, 4, True)
+    tiling = plan_tiles(H100, 3842, 9668, 1100, 4, True)
 
     assert tiling.width * 4 >= 32
     assert tiling.capacity >= tiling.width * 1100

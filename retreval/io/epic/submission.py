@@ -85,7 +85,7 @@ def _arranged(scores: Matrix, epic: Relevance) -> np.ndarray:
             f"(clips, clips). {fix}"
         )
     scores = scores.in_order_of((epic.row_ids, epic.column_ids), ("the annotations", "scores"))
-    arranged = np.ascontiguousarray(HOST.asarray(scores.block(0, 0, epic.shape[0]).values))
+    arranged = np.ascontiguousarray(HOST.asarray(scores.rows(0, 0, epic.shape[0])))
     if (is_nan := np.isnan(arranged)).any():
         place = scores.place(0, *divmod(int(is_nan.argmax()), epic.shape[1]))
         raise InputError(
