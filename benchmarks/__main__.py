@@ -1,4 +1,4 @@
-"""Run the benchmarks, and write their page and chart."""
+"""Run the benchmarks, write their page and chart, and print the targets."""
 
 import json
 import subprocess
@@ -57,6 +57,7 @@ def main(only, out):
     if out:
         (out / "benchmarks.md").write_text(page, encoding="utf-8")
     click.echo(page)
+    click.echo(report.targets_table(measured))
     if failed:
         raise click.ClickException(
             f"Nothing was written, because these failed: {', '.join(failed)}."

@@ -117,6 +117,110 @@ def _per_query(xp, gains, places, known, metrics):
     return found
 
 
+def torch_topk(data, metrics=None, device="cpu"):
+    """A blocked `torch.topk`, for nDCG, recall, P and hit at fixed cutoffs."""
+    torch = pytest.importorskip("torch")
+    metrics = metrics or [name for name in data.metrics if name.partition("@")[2].isdecimal()]
+    cutoffs = {name: int(name.partition("@")[2]) for name in metrics}
+    deepest = max(cutoffs.values())
+    discounts = 1 / torch.log2(torch.arange(deepest, device=device) + 2.0)
+    grades = data.grades if data.ignored is None else data.grades & ~data.ignored
+    grades = grades if grades.dtype == bool else grades.astype(np.float32)
+    ignored = None if data.ignored is None else torch.as_tensor(data.ignored, device=device)
+    matrix, sides = torch.as_tensor(data.scores, device=device), {}
+    for direction in data.directions:
+        own = torch.as_tensor(np.ascontiguousarray(grades.T) if direction == "columns" else grades)
+        best = torch.cat([part.float().topk(deepest).values for part in own.split(1000)])
+        counts = torch.cat([(part > 0).sum(1) for part in own.split(1000)])
+        sides[direction] = [part.to(device) for part in (own, best, counts)]
+
+    def run():
+        scores = matrix if ignored is None else matrix.masked_fill(ignored, -np.inf)
+        figures = {}
+        for direction, (own, best, counts) in sides.items():
+            top = (scores.T if direction == "columns" else scores).topk(deepest, dim=1).indices
+            gains = own.gather(1, top).float()
+            for name, k in cutoffs.items():
+                values = _at_cutoff(name, gains[:, :k], best[:, :k], discounts[:k], counts)
+                figures[name, direction] = float(values[counts > 0].double().mean())
+        return figures
+
+    return run
+
+
+def _at_cutoff(name, gains, best, discounts, counts):
+    if name.startswith("nDCG"):
+        return (gains @ discounts) / (best @ discounts)
+    hits = (gains > 0).sum(1)
+    return {"recall": hits / counts, "P": hits / gains.shape[1], "hit": hits > 0}[
+        name.partition("@")[0]
+    ]
+
+
+def product_and_topk(data):
+    """A blocked product and `torch.topk`, with sparse relevance and ignored pairs."""
+    torch = pytest.importorskip("torch")
+    queries, items = map(torch.from_numpy, data.embeddings[:2])
+    cutoffs = {name: int(name.partition("@")[2]) for name in data.metrics}
+    deepest, step = max(cutoffs.values()), max(1, 32_000_000 // len(items))
+    counts = torch.from_numpy(np.diff(data.grades.indptr))
+    best, discounts = (
+        (torch.arange(deepest) < counts[:, None]).float(),
+        1 / torch.log2(torch.arange(deepest) + 2.0),
+    )
+
+    def run():
+        top = []
+        for start in range(0, len(queries), step):
+            scores = queries[start : start + step] @ items.T
+            if data.ignored is not None:
+                scores[data.ignored[start : start + step].nonzero()] = -np.inf
+            top.append(scores.topk(deepest).indices.numpy())
+        rows = np.arange(len(queries)).repeat(deepest)
+        gains = (
+            torch.from_numpy(data.grades[rows, np.concatenate(top).ravel()])
+            .float()
+            .view(-1, deepest)
+        )
+        return {
+            (name, "rows"): float(
+                _at_cutoff(name, gains[:, :k], best[:, :k], discounts[:k], counts)[counts > 0]
+                .double()
+                .mean()
+            )
+            for name, k in cutoffs.items()
+        }
+
+    return run
+
+
+def nearest_neighbour(data):
+    """P@1 of one set against itself, from a blocked product and `torch.topk`."""
+    torch = pytest.importorskip("torch")
+    points, labels = torch.from_numpy(data.embeddings[0]), torch.from_numpy(data.grades)
+    has_peer = torch.bincount(labels)[labels] > 1
+
+    def run():
+        nearest = torch.cat([(part @ points.T).topk(2).indices[:, 1] for part in points.split(512)])
+        return {("P@1", "rows"): float((labels[nearest] == labels)[has_peer].double().mean())}
+
+    return run
+
+
+def product_in_tiles(data):
+    """The bare product at its quickest: in tiles that stay in the cache. It gives no figure."""
+    queries, items = data.embeddings[:2]
+    tile = np.empty((min(len(queries), 1024), 2048), items.dtype)
+
+    def run():
+        for left in range(0, len(items), tile.shape[1]):
+            for top in range(0, len(queries), len(tile)):
+                rows, columns = queries[top : top + len(tile)], items[left : left + tile.shape[1]]
+                np.matmul(rows, columns.T, out=tile[: len(rows), : len(columns)])
+
+    return run
+
+
 def product_alone(data):
     """The blocked matrix product that any evaluation of embeddings needs. It gives no figure."""
     (points,) = data.embeddings

@@ -1,12 +1,13 @@
 """Generated inputs with the shapes and densities of real ones."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from retreval import Embeddings, Relevance
-from retreval.cli import demo_data as demo
+from retreval.cli import demo_data
 
 
 @dataclass
@@ -55,7 +56,7 @@ def _jaccard(query_sets, item_sets):
 
 
 def epic(constant=False):
-    scores, kinds = demo.generate()
+    scores, kinds = demo_data.generate()
     return Data(
         np.ones_like(scores) if constant else scores,
         Relevance.from_label_sets(kinds),
@@ -138,6 +139,55 @@ def metric_learning(count=60_502):
         ["P@1", "P@R", "mAP@R", "mAP"],
         options={"protocol": "metric-learning"},
         embeddings=(points,),
+    )
+
+
+def epic_top_ten():
+    return replace(epic(), metrics=["nDCG@10"], direction="rows")
+
+
+def _pairs(rows, columns, shape):
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
+
+
+def recommender(users=29_858, items=40_981, dimensions=64):
+    """Gowalla's size: about 27 training and 7 test items a user, and a few users with far more."""
+    random = np.random.default_rng(0)
+    item_vectors = random.standard_normal((items, dimensions), np.float32)
+    rows = np.arange(users).repeat(
+        np.minimum(10 + 36 * random.pareto(2.5, users), 1000).astype(int)
+    )
+    rows, columns = _pairs(rows, random.integers(items, size=rows.size), (users, items)).nonzero()
+    is_test = random.random(rows.size) < 0.21
+    test, training = (
+        _pairs(rows[own], columns[own], (users, items)) for own in (is_test, ~is_test)
+    )
+    user_vectors = (test + training).astype(np.float32) @ item_vectors
+    options = {"ignore": Relevance.from_dense(training)}
+    vectors = (user_vectors, item_vectors, "dot")
+    return Data(
+        None,
+        Relevance.from_dense(test),
+        lambda: test,
+        ["recall@20", "nDCG@20"],
+        "rows",
+        options,
+        training,
+        vectors,
+    )
+
+
+def retriever(items=1_000_000, dimensions=384, metrics=("nDCG@10", "recall@100"), queries=1000):
+    """Unit vectors, and five relevant documents a query."""
+    random = np.random.default_rng(0)
+    gallery = random.standard_normal((items, dimensions), np.float32)
+    gallery /= np.sqrt(np.einsum("ij,ij->i", gallery, gallery))[:, None]
+    relevant = random.choice(items, (queries, 5), replace=False)
+    noise = random.standard_normal((queries, dimensions), np.float32) / 5
+    grades = _pairs(np.arange(queries).repeat(5), relevant.ravel(), (queries, items))
+    vectors = (gallery[relevant].sum(axis=1) + noise, gallery, "dot")
+    return Data(
+        None, Relevance.from_dense(grades), lambda: grades, list(metrics), embeddings=vectors
     )
 
 

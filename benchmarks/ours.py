@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,6 +31,17 @@ def evaluate(data, dense=False, metrics=None, **options):
     return lambda: _figures(
         retreval.evaluate(data.source(), relevance, metrics, progress=False, **options)
     )
+
+
+def other_metrics(data, metrics, **options):
+    """Figures that the other contenders do not give."""
+    run = evaluate(data, metrics=metrics, **options)
+    return lambda: run() and None
+
+
+def by_cosine(data):
+    """The items have length 1 already, so the figures are those of the dot product."""
+    return evaluate(replace(data, embeddings=(*data.embeddings[:2], "cosine")))
 
 
 def averaging_ties(data):

@@ -2,6 +2,7 @@
 
 import numpy as np
 from pytest import importorskip
+from scipy import sparse
 
 TREC_MEASURES = {
     "mAP": ("map", "map"),
@@ -44,6 +45,30 @@ def metric_learning(data):
     def run():
         found = calculator.get_accuracy(data.embeddings[0], data.grades)
         return {(name, "rows"): found[key] for key, name in names.items()}
+
+    return run
+
+
+def faiss_search(data):
+    """The flat search alone, with its index built, and no deeper than the cutoff: no figure."""
+    faiss, (queries, items, _) = importorskip("faiss"), data.embeddings
+    index = faiss.IndexFlatIP(items.shape[1])
+    index.add(items)
+    depth = max(int(name.partition("@")[2]) for name in data.metrics)
+    return lambda: index.search(queries, depth) and None
+
+
+def irspack(data):
+    peer, (users, items, _) = importorskip("irspack"), data.embeddings
+    test, training = (
+        sparse.csr_matrix(pairs, dtype=float) for pairs in (data.grades, data.ignored)
+    )
+    evaluator = peer.Evaluator(test, cutoff=20, masked_interactions=training)
+
+    def run():
+        chunks = (users[start : start + 512] @ items.T for start in range(0, len(users), 512))
+        found = evaluator.get_score_from_score_chunks(chunks)
+        return {("recall@20", "rows"): found["recall"], ("nDCG@20", "rows"): found["ndcg"]}
 
     return run
 

@@ -15,7 +15,7 @@ from .workloads import RETREVAL
 
 _PACKAGES = [
     *("numpy", "numba", "torch", "cupy-cuda12x", "cupy-cuda13x", "scikit-learn", "torchmetrics"),
-    *("ranx", "pytrec_eval-terrier", "pytorch-metric-learning", "faiss-cpu"),
+    *("ranx", "pytrec_eval-terrier", "pytorch-metric-learning", "faiss-cpu", "irspack"),
 ]
 _NOT_RUN = "not run"
 
@@ -41,10 +41,6 @@ def page(measured, workloads, hardware, has_chart):
         "`python -m benchmarks` wrote this page; [Performance](performance.md) gives the method.",
         hardware,
         *["![Time of each contender, as a multiple of retreval's](benchmarks.png)"] * has_chart,
-        "## Targets",
-        _table(
-            ["target", "bound", "measured", "met"], [_target(*row) for row in targets(measured)]
-        ),
     ]
     for title, group in groupby(workloads, lambda workload: workload.title):
         cases = list(group)
@@ -55,10 +51,14 @@ def page(measured, workloads, hardware, has_chart):
     return "\n\n".join(parts) + "\n"
 
 
+def targets_table(measured):
+    """Those that this run measured."""
+    rows = [_target(*row) for row in targets(measured) if row[1] is not None]
+    return _table(["target", "bound", "measured", "met"], rows)
+
+
 def _target(what, figure, holds, bound, unit):
     limit = f"{'≥' if holds is ge else '≤'} {bound:,}{unit}"
-    if figure is None:
-        return [what, limit, _NOT_RUN, ""]
     return [what, limit, _number(figure) + unit, "yes" if holds(figure, bound) else "**no**"]
 
 
@@ -82,7 +82,7 @@ def _sweep(measured, cases):
     def cell(entry):
         if entry is None:
             return _NOT_RUN
-        reads = f"{_number(entry['seconds'] / entry['read'])} reads"
+        reads = entry["read"] and f"{_number(entry['seconds'] / entry['read'])} reads"
         return f"{_time(entry['seconds'])} ({', '.join(filter(None, [reads, _megabytes(entry)]))})"
 
     names = list(cases[0].contenders)

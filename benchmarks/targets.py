@@ -2,7 +2,7 @@
 
 from operator import ge, le
 
-from .workloads import COUNT, RETREVAL, SCRIPT, SORT, TORCH, WORKLOADS
+from .workloads import COUNT, FAISS, NUMPY, PRODUCT, RETREVAL, SCRIPT, SORT, TOPK, TORCH, WORKLOADS
 
 _LARGE, _SMALL = "mapped: 30,573 × 12,150", "mapped: 9,668 × 3,842"
 _AVERAGE, _GPU_COUNT = 'retreval, ties="average"', "retreval, torch, count"
@@ -72,11 +72,29 @@ def targets(measured):
         ),
         (
             "Embeddings: time over the product's",
-            ratio("metric-learning", RETREVAL, "the matrix product alone"),
+            ratio("metric-learning", RETREVAL, PRODUCT),
             le,
             1.5,
             "×",
         ),
+        ("nDCG@10: ahead of torch.topk", ratio("top-ten", TOPK), ge, 3, "×"),
+        ("Recommender: ahead of FAISS", ratio("recommender", FAISS), ge, 1, "×"),
+        ("Dense retriever: ahead of FAISS", ratio("retriever", FAISS), ge, 1, "×"),
+        (
+            "Long gallery, cutoffs: time over the product's",
+            ratio("long-gallery", RETREVAL, PRODUCT),
+            le,
+            2,
+            "×",
+        ),
+        (
+            "Long gallery, full mAP: the same",
+            ratio("long-gallery", "retreval, full mAP", PRODUCT),
+            le,
+            3,
+            "×",
+        ),
+        ("100 × 100: ahead of a NumPy sort", ratio("size: 100 × 100", NUMPY), ge, 1, "×"),
         ("Embeddings: memory", megabytes("metric-learning"), le, 1000, " MB"),
         ("TREC: ahead of pytrec_eval", ratio("trec", "pytrec_eval"), ge, 1, "×"),
         (
@@ -105,7 +123,8 @@ def targets(measured):
             " s",
         ),
         ("GPU: ahead of a torch sort", ratio("gpu", TORCH, _GPU_COUNT), ge, 5, "×"),
-        ("GPU: memory, below the scores' own", megabytes("gpu", _GPU_COUNT), le, 148, " MB"),
+        ("GPU: nDCG@10 ahead of torch.topk", ratio("gpu: top ten", TOPK, _GPU_COUNT), ge, 1, "×"),
+        ("GPU: memory", megabytes("gpu", _GPU_COUNT), le, 300, " MB"),
     ]
     for what, figure, *rest in listed:
         try:

@@ -7,6 +7,8 @@ from . import baselines, data, ours, peers
 
 RETREVAL = "retreval"
 SCRIPT, NUMPY, TORCH = "published script's passes", "NumPy full sort", "batched torch sort"
+TOPK, FAISS = "torch.topk, cutoffs only", "FAISS's flat search alone"
+PRODUCT, CUTOFFS = "the matrix product alone", "retreval, cutoffs only"
 SORT, COUNT = 'retreval, kernel="sort"', 'retreval, kernel="count"'
 
 
@@ -22,9 +24,9 @@ class Workload(NamedTuple):
         return f"{self.group}: {self.case}" if self.case else self.group
 
 
-def _torch_sort_on_gpu(inputs):
+def _by_hand_on_gpu(baseline, inputs):
     ours.need_gpu("torch")
-    return baselines.torch_sort(inputs, device="cuda")
+    return baseline(inputs, device="cuda")
 
 
 _BY_HAND = {NUMPY: baselines.numpy_sort, TORCH: baselines.torch_sort}
@@ -61,6 +63,46 @@ WORKLOADS = [
         },
     ),
     Workload(
+        "top-ten",
+        "nDCG@10 on EPIC-KITCHENS-100's size and relevance, rows",
+        lambda _: data.epic_top_ten(),
+        {RETREVAL: ours.evaluate, SORT: _RANKERS[SORT], TOPK: baselines.torch_topk},
+    ),
+    Workload(
+        "recommender",
+        "A recommender: 29,858 users × 40,981 items × 64, training items ignored, the top 20",
+        lambda _: data.recommender(),
+        {
+            RETREVAL: ours.evaluate,
+            FAISS: peers.faiss_search,
+            "irspack": peers.irspack,
+            TOPK: baselines.product_and_topk,
+        },
+    ),
+    Workload(
+        "retriever",
+        "A dense retriever: 1,000 × 1,000,000 × 384, nDCG@10 and recall@100",
+        lambda _: data.retriever(),
+        {
+            RETREVAL: ours.evaluate,
+            "retreval, cosine": ours.by_cosine,
+            PRODUCT: baselines.product_in_tiles,
+            FAISS: peers.faiss_search,
+            TOPK: baselines.product_and_topk,
+        },
+    ),
+    Workload(
+        "long-gallery",
+        "A long gallery: 1,000 × 2,000,000 × 32, nDCG@10 and recall@100",
+        lambda _: data.retriever(2_000_000, 32),
+        {
+            RETREVAL: ours.evaluate,
+            "retreval, full mAP": partial(ours.other_metrics, metrics=["mAP"]),
+            PRODUCT: baselines.product_in_tiles,
+            TOPK: baselines.product_and_topk,
+        },
+    ),
+    Workload(
         "dense",
         "2,000 × 5,000, 2% relevant, dense boolean relevance, mAP and nDCG",
         lambda _: data.uniform((2000, 5000), 100, ["mAP", "nDCG"], "rows"),
@@ -76,13 +118,23 @@ WORKLOADS = [
         "image-text",
         "Image-text: 25,000 × 5,000, five captions an image, the protocol in both directions",
         lambda _: data.image_text(),
-        {RETREVAL: ours.evaluate, "retreval, dense boolean relevance": _FROM_DENSE, **_BY_HAND},
+        {
+            RETREVAL: ours.evaluate,
+            "retreval, dense boolean relevance": _FROM_DENSE,
+            **_BY_HAND,
+            TOPK: baselines.torch_topk,
+        },
     ),
     Workload(
         "reid",
         "Re-identification: 3,368 × 15,913, six cameras, the protocol",
         lambda _: data.reid(),
-        {RETREVAL: ours.evaluate, **_BY_HAND, "torchmetrics, mAP only": peers.torchmetrics_map},
+        {
+            RETREVAL: ours.evaluate,
+            **_BY_HAND,
+            TOPK: baselines.torch_topk,
+            "torchmetrics, mAP only": peers.torchmetrics_map,
+        },
     ),
     Workload(
         "metric-learning",
@@ -90,7 +142,9 @@ WORKLOADS = [
         lambda _: data.metric_learning(),
         {
             RETREVAL: ours.evaluate,
-            "the matrix product alone": baselines.product_alone,
+            CUTOFFS: partial(ours.evaluate, metrics=["P@1", "P@R", "mAP@R"]),
+            PRODUCT: baselines.product_alone,
+            TOPK: baselines.nearest_neighbour,
             "pytorch-metric-learning, no full mAP": peers.metric_learning,
         },
     ),
@@ -115,7 +169,20 @@ WORKLOADS = [
             for library in ("torch", "cupy")
             for kernel in ("count", "sort")
         }
-        | {TORCH: _torch_sort_on_gpu, "retreval, on the CPU": ours.evaluate},
+        | {
+            TORCH: partial(_by_hand_on_gpu, baselines.torch_sort),
+            "retreval, on the CPU": ours.evaluate,
+        },
+    ),
+    Workload(
+        "gpu",
+        "On a GPU: nDCG@10 on EPIC-KITCHENS-100's size and relevance, rows",
+        lambda _: ours.need_gpu("torch") or data.epic_top_ten(),
+        {
+            "retreval, torch, count": partial(ours.on_gpu, library="torch", kernel="count"),
+            TOPK: partial(_by_hand_on_gpu, baselines.torch_topk),
+        },
+        "top ten",
     ),
     Workload(
         "equal-scores",

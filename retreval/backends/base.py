@@ -50,10 +50,13 @@ class Backend(ABC):
         return to_numpy(array)
 
     def download(self, arrays: Sequence[Array]) -> list[np.ndarray]:
-        """Flat float64 arrays on the host, for one wait."""
-        flat = self.to_numpy(self.xp.concat(list(arrays)))
+        """Flat arrays on the host, as float64, for one wait."""
+        flat = self.to_numpy(self.concat_as_floats(arrays))
         ends = list(accumulate((array.shape[0] for array in arrays), initial=0))
         return [flat[start:stop] for start, stop in pairwise(ends)]
+
+    def concat_as_floats(self, arrays: Sequence[Array]) -> Array:
+        return self.xp.concat([self.cast(array, "float64") for array in arrays])
 
     def active(self) -> AbstractContextManager[Any]:
         """The context in which all work on this backend runs."""

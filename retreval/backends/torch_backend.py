@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -93,6 +93,9 @@ class TorchBackend(Backend):
     def nth_lowest(self, keys: Array, number: int) -> Array:
         # Only the values: among ties, topk picks its indices arbitrarily.
         return keys.topk(number, dim=1, largest=False, sorted=False).values.amax(1)
+
+    def concat_as_floats(self, arrays: Sequence[Array]) -> Array:
+        return torch.cat(list(arrays)).double()  # it promotes as it copies
 
     def cast(self, array: Array, dtype: str) -> Array:
         return array.to(getattr(torch, dtype))

@@ -64,7 +64,7 @@ class Job:
             ties=Ties(ranks.tie_start, ranks.tie_size),
             first_query=start,
         )
-        nan_tails = None if ranks.nan_tails is None else backend.cast(ranks.nan_tails, "float64")
+        nan_tails = ranks.nan_tails
         del ranks
         if graded.ignored_counts is not None and (ignored := int(graded.ignored_counts.sum())):
             is_ignored = backend.take(graded.kinds, ranking.order) == int(Kind.IGNORED)

@@ -12,7 +12,7 @@ from ..backends import Array, Backend
 
 
 class Scored(NamedTuple):
-    """One block's float64 arrays, on the backend until they are downloaded."""
+    """One block's flat arrays, on the backend until they are downloaded."""
 
     start: int
     stop: int

@@ -17,11 +17,12 @@ def average_precision(
     ranking: Ranking, cutoff: Cutoff, norm: str = "R", rule: str = "step"
 ) -> Array:
     """S(k), the sum of j / r(j) over r(j) ≤ k, divided by R, min(k, R) or h(k)."""
-    total = ranking.sum_by_rank(reciprocal, cutoff, Factor.HITS)
     if rule == "trapezoid":
-        # The sum of (j − 1) / (r(j) − 1), which is taken as 1 at rank 1.
-        total += ranking.sum_by_rank(_reciprocal_before, None, Factor.HITS)
-        total = (total + ranking.sum_by_rank(_trapezoid_rest, None)) / 2
+        # Half of j / r(j) + (j − 1) / (r(j) − 1), whose second term is taken as 1 at rank 1.
+        total = ranking.sum_by_rank(_trapezoid_per_hit, None, Factor.HITS)
+        total += ranking.sum_by_rank(_trapezoid_rest, None)
+    else:
+        total = ranking.sum_by_rank(reciprocal, cutoff, Factor.HITS)
     if norm == "hits":
         return ranking.ratio(total, ranking.hits(cutoff))
     return total / divisor(ranking, cutoff, norm)
@@ -42,9 +43,9 @@ def _count_of_grade_one(levels: Levels) -> Array:
     return levels.or_nan(levels.count(levels.grades == 1))
 
 
-def _reciprocal_before(xp: Any, ranks: Array) -> Array:
-    return xp.where(ranks > 1, 1 / (ranks - 1), xp.zeros_like(ranks))
+def _trapezoid_per_hit(xp: Any, ranks: Array) -> Array:
+    return xp.where(ranks > 1, (1 / ranks + 1 / (ranks - 1)) / 2, xp.ones_like(ranks))
 
 
 def _trapezoid_rest(xp: Any, ranks: Array) -> Array:
-    return xp.where(ranks > 1, -1 / (ranks - 1), xp.ones_like(ranks))
+    return xp.where(ranks > 1, -0.5 / (ranks - 1), xp.zeros_like(ranks))

@@ -15,13 +15,14 @@ def drop_entries(ranking: Ranking, is_dropped: Array, kept_count: int | None) ->
     assert ranking.ties is not None
     backend, take = ranking.backend, ranking.backend.take
     entries = backend.positions(~is_dropped, kept_count)
-    dropped_before = backend.totals(is_dropped)
+    dropped_before = backend.cast(backend.totals(is_dropped), "int32")
     first, stop = (take(dropped_before, take(bound, entries)) for bound in ranking.group_bounds)
     kept = ranking.select(entries)
     assert kept.ties is not None
-    earlier = kept.spread((ranking.offsets - kept.offsets)[:-1])
+    earlier = kept.spread(take(dropped_before, ranking.offsets[:-1]))
     ties = Ties(kept.ties.start - (first - earlier), kept.ties.size - (stop - first))
-    return kept.changed(ranks=kept.ranks - (take(dropped_before, entries) - earlier), ties=ties)
+    ranks = kept.ranks - (take(dropped_before, entries) - earlier)
+    return kept.changed(ranks=ranks, ties=ties)
 
 
 def count_tied(ranking: Ranking, depth: Depth) -> Array:

@@ -113,7 +113,7 @@ class Ranking(RankedEntries):
         assert self.ties is not None
         backend = self.backend
         # A group's ranks lie within 1..deepest, so this key differs between queries.
-        key = self.spread(backend.arange(self.queries) * self.deepest) + self.ties.start
+        key = self.spread(self.offsets[:-1] * self.deepest) + self.ties.start
         if backend.on_gpu:
             return backend.search(key, key), backend.search(key, key, "right")
         runs = backend.runs(key)

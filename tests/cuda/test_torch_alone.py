@@ -1,7 +1,10 @@
 """The torch backend's own choices for a GPU, as far as host tensors can show them."""
 
 import sys
+import threading
 from contextlib import nullcontext
+from typing import ClassVar
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -64,3 +67,58 @@ def test_a_product_leaves_the_training_loops_precision_as_it_was(backend):
         torch.set_float32_matmul_precision(before)
 
     assert torch.equal(product, values)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="earlier releases have one switch")
+def test_a_product_does_not_pin_a_precision_that_was_inherited(backend):
+    torch.backends.cuda.matmul.fp32_precision, torch.backends.fp32_precision = "none", "tf32"
+    try:
+        backend.matmul(torch.eye(2), torch.eye(2))
+        torch.backends.fp32_precision = "ieee"
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    finally:
+        torch.backends.fp32_precision = "none"
+
+
+class Elsewhere(torch.Tensor):
+    """A host tensor that says it is on Apple's GPU, and notes which threads fetch it."""
+
+    threads: ClassVar[set] = set()
+    device = "mps:0"
+
+    def cpu(self):
+        self.threads.add(threading.current_thread())
+        return self.as_subclass(torch.Tensor)
+
+
+@pytest.mark.parametrize("kind", ["matrix", "embeddings", "function"])
+def test_tensors_on_another_device_are_fetched_by_the_callers_thread_and_scored_on_the_host(kind):
+    vectors = torch.randn(900, 8, generator=torch.Generator().manual_seed(0))
+    vectors = torch.nn.functional.normalize(vectors)
+    scores, grades = (of.as_subclass(Elsewhere) for of in (vectors @ vectors.T, torch.eye(900)))
+    source = {
+        "matrix": lambda: scores,
+        "embeddings": lambda: retreval.Embeddings(*[vectors.as_subclass(Elsewhere)] * 2),
+        "function": lambda: retreval.BlockScores(lambda *at: scores[at], scores.shape),
+    }[kind]()
+    Elsewhere.threads.clear()
+
+    result = retreval.evaluate(source, grades, "MRR", threads=4, memory="9MB", exclude_self=False)
+
+    assert (result["MRR"], result.engine) == (1, "torch:cpu:count (from mps:0)")
+    assert Elsewhere.threads == {threading.current_thread()}
+
+
+@pytest.mark.parametrize(
+    ("config", "device"), [("cuda:nccl", "cuda"), ("cpu:gloo,cuda:nccl", "cpu")]
+)
+def test_a_gather_travels_on_a_device_that_the_group_serves(monkeypatch, config, device):
+    group, moves = mock.Mock(), []
+    group.get_backend.return_value, group.get_backend_config.return_value = "undefined", config
+    group.get_world_size.return_value = 1
+    monkeypatch.setattr(retreval.distributed, "_group", lambda: group)
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, target: moves.append(target) or tensor)
+
+    retreval.distributed._gather_equal(torch.ones(2))
+
+    assert moves[0] == device

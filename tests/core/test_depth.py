@@ -1,0 +1,163 @@
+"""A metric's value does not depend on how deep the others in its call look."""
+
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import retreval
+from retreval import Embeddings, InputError, Relevance
+from tests import reference
+
+SHALLOW = [
+    "nDCG@5",
+    "P@R",
+    "recall(rel=1)@R",
+    "hit@1",
+    "MRR",
+    "MRR(rel=1)",
+    "mAP@7",
+    "graded_mAP",
+    "mAP(rel=1)",
+    "mean_rank",
+]
+TIES = ["first", "last", "best", "worst", "average"]
+
+
+def assert_alone_as_beside_a_whole_one(evaluate, names, direction):
+    alone, beside = evaluate(names), evaluate([*names, "mAP"])
+    for name in names:
+        np.testing.assert_allclose(
+            alone.per_query(name, direction), beside.per_query(name, direction), 1e-12, err_msg=name
+        )
+    return alone
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32))
+def test_a_value_is_the_same_alone_as_beside_a_whole_one(engine, seed):
+    random = np.random.default_rng(seed)
+    shape = random.choice([3, 20]), random.choice([150, 600])
+    grades = random.choice(
+        [0, 0.5, 1], shape, p=random.choice([[0.99, 0.005, 0.005], [0.8, 0.18, 0.02]])
+    )
+    grades[0, 0] = 1
+    scores = (2 * grades + random.standard_normal(shape)).round(random.choice([0, 1, 9]))
+    scores[:, ::17] += random.choice([-9, 0, 0, 9])  # which misleads a sample
+    ignore = (
+        (random.random(shape) < random.choice([0, 0.3])) & (scores > 1) & (np.arange(shape[1]) > 0)
+    )
+    names, ties = (
+        list(random.choice(SHALLOW, random.integers(1, 3), replace=False)),
+        str(random.choice(TIES)),
+    )
+    direction, turn = [("rows", np.asarray), ("columns", lambda of: of.T.copy())][
+        random.integers(2)
+    ]
+    relevance = [turn(grades), Relevance.from_dense(turn(grades))][random.integers(2)]
+    options = {"direction": direction, "ties": ties, "ignore": turn(ignore)}
+
+    found = assert_alone_as_beside_a_whole_one(
+        lambda names: engine.evaluate(turn(scores), relevance, names, **options), names, direction
+    )
+
+    sorted_whole = retreval.evaluate(turn(scores), relevance, names, kernel="sort", **options)
+    assert found.to_dict()["tied_share"] == sorted_whole.to_dict()["tied_share"]
+    if ties != "average":
+        for name, values in reference.per_query(names, scores, grades, ties, ignore).items():
+            np.testing.assert_allclose(found.per_query(name, direction), values, 1e-12)
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 2**32))
+def test_embeddings_in_tiles_give_their_matrixs_values(engine, seed):
+    random = np.random.default_rng(seed)
+    levels = random.choice([2, 30])  # few make the tie group at the edge huge
+    queries, items = (
+        random.integers(-levels, levels, (count, 4)).astype("float32") for count in (12, 2500)
+    )
+    scores = queries @ items.T
+    is_high = scores >= np.sort(scores)[:, [-40]]
+    grades, ignore = (
+        is_high & (random.random(scores.shape) < 12 / is_high.sum(1, keepdims=True))
+        for _ in range(2)
+    )
+    grades[:, random.integers(2500)] = True
+    names, ties = (
+        [["nDCG@10", "hit@1"], ["P@R"], ["mAP", "MRR"]][random.integers(3)],
+        str(random.choice(TIES)),
+    )
+    direction, turn = [("rows", np.asarray), ("columns", np.transpose)][random.integers(2)]
+    sides = [
+        engine.put(side) for side in ((queries, items) if direction == "rows" else (items, queries))
+    ]
+    options = {"direction": direction, "ties": ties, "ignore": Relevance.from_dense(turn(ignore))}
+    relevance = Relevance.from_dense(turn(grades))
+
+    found = engine.evaluate(Embeddings(*sides, "dot"), relevance, names, memory=200_000, **options)
+
+    expected = retreval.evaluate(turn(scores), relevance, names, **options)
+    assert found.to_dict()["tied_share"] == expected.to_dict()["tied_share"]
+    for name in names:
+        np.testing.assert_allclose(found.per_query(name), expected.per_query(name), 1e-12)
+
+
+@pytest.mark.parametrize("metric", ["recall@10", "mAP"])
+def test_a_gallery_is_read_a_few_times_however_long_it_is(monkeypatch, metric):
+    from retreval.scores import embeddings
+
+    random, prepared = np.random.default_rng(0), []
+    unit_vectors = embeddings.unit_vectors
+    monkeypatch.setattr(
+        embeddings,
+        "unit_vectors",
+        lambda backend, of: prepared.append(len(of)) or unit_vectors(backend, of),
+    )
+    source = Embeddings(random.standard_normal((200, 8)), random.standard_normal((100_000, 8)))
+    relevance = Relevance.from_pairs(np.arange(200), np.arange(200), shape=source.shape)
+
+    retreval.evaluate(source, relevance, metric, memory="4MB", threads=1)
+
+    assert 100_000 <= sum(prepared) < 2.1 * 100_000  # whole rows would take 100 readings
+
+
+def test_a_product_that_rounds_a_probe_differently_each_time_still_gives_its_rank(monkeypatch):
+    from retreval.backends.numpy_backend import NumpyBackend
+
+    random = np.random.default_rng(0)
+
+    def unsteady(backend, left, right, out=None):
+        return left @ right + random.normal(0, 1e-9, (len(left), right.shape[1]))
+
+    monkeypatch.setattr(NumpyBackend, "matmul", unsteady)
+    source = Embeddings([[1.0], [-1.0]], np.arange(3000.0)[:, None], "dot")
+    relevance = Relevance.from_pairs([0, 0, 1], [5, 2990, 7], shape=source.shape)
+
+    result = retreval.evaluate(source, relevance, "mAP", memory=20_000)
+
+    assert result.per_query("mAP") == pytest.approx([(1 / 10 + 2 / 2995) / 2, 1 / 8])
+
+
+def test_only_ties_within_the_depth_are_reported(engine):
+    scores, grades = np.array([[9.0, 8, 8, 1, 1, 1]]), [[1, 0, 1, 1, 1, 0]]
+
+    def tied_share(metric):
+        return engine.evaluate(scores, grades, metric, ties="first").to_dict()["tied_share"]["rows"]
+
+    assert [tied_share(name) for name in ("P@1", "MRR", "P@2", "mAP")] == [0, 0, 1 / 2, 3 / 4]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        engine.evaluate(scores, grades, "P@1")
+
+
+def test_vectors_that_changed_since_the_embeddings_were_made_are_used_as_they_are(engine):
+    queries, items = np.array([[1.0, 0]]), np.array([[1.0, 0.1], [1.0, 1.0]])
+    source = Embeddings(queries, items)
+    items[1] *= 10
+    assert engine.evaluate(source, [[1, 0]], "MRR")["MRR"] == 1
+
+    items[1] = 0
+    with pytest.raises(InputError, match="items holds a zero vector in row 1"):
+        engine.evaluate(source, [[1, 0]], "MRR")
