@@ -16,7 +16,6 @@ import retreval
 from retreval import compat
 from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
-from retreval.io.runs import trec
 
 
 def _figures(result):
@@ -82,7 +81,7 @@ def through_compat(data):
 
 def trec_files(files):
     return lambda: _figures(
-        retreval.evaluate(trec.read_run(files.run), trec.read_qrels(files.qrels), progress=False)
+        retreval.evaluate(retreval.load(files.run), retreval.load(files.qrels), progress=False)
     )
 
 

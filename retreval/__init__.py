@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from . import ordinal as ordinal
     from . import plots as plots
     from .comparison.contests import compare
+    from .comparison.paper_table import table
     from .evaluation.evaluate import evaluate
+    from .evaluation.explain import explain
     from .evaluation.options import RelevanceLike, ScoresLike
+    from .evaluation.top_k import top_k
     from .ids.loaded import Loaded
-    from .io import load
+    from .io import load, save
     from .relevance import Relevance
     from .report import Difference, Report
     from .result import Result
@@ -37,7 +40,11 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "explain",
     "load",
+    "save",
+    "table",
+    "top_k",
 ]
 
 # Each is imported on first use, so that nothing waits for libraries that it does not need.
@@ -56,7 +63,11 @@ _HOMES = {
     "ScoresLike": "evaluation.options",
     "compare": "comparison.contests",
     "evaluate": "evaluation.evaluate",
+    "explain": "evaluation.explain",
     "load": "io",
+    "save": "io",
+    "table": "comparison.paper_table",
+    "top_k": "evaluation.top_k",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

@@ -13,6 +13,7 @@ BackendName: TypeAlias = Literal["auto", "numpy", "torch", "cupy"]
 KernelName: TypeAlias = Literal["auto", "count", "sort"]
 OutputFormat: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
 PairedTest: TypeAlias = Literal["t", "permutation"]
+FileKind: TypeAlias = Literal["run", "qrels", "result"]
 OrdinalMethod: TypeAlias = Literal["niu", "coral", "corn"]
 OrdinalRecipe: TypeAlias = Literal["default", "classic"]
 
@@ -27,5 +28,6 @@ BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 FORMATS: tuple[OutputFormat, ...] = get_args(OutputFormat)
 TESTS: tuple[PairedTest, ...] = get_args(PairedTest)
+FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)
 ORDINAL_METHODS: tuple[OrdinalMethod, ...] = get_args(OrdinalMethod)
 ORDINAL_RECIPES: tuple[OrdinalRecipe, ...] = get_args(OrdinalRecipe)

@@ -21,6 +21,7 @@ from .errors import InputError, first_true
 from .evaluation.evaluate import prepare
 from .evaluation.options import Options
 from .evaluation.walk import walk
+from .ids.frames import is_frame
 from .metrics import Metric, parse_metrics
 from .metrics.average_precision import graded_average_precision
 from .metrics.definition import Definition
@@ -124,6 +125,7 @@ def get_nDCG(similarity_matrix: Any, rel_matrix: Any) -> tuple[float, float, flo
 
 
 def _grades(grades: Any) -> Dense:
+    grades = np.asarray(grades) if is_frame(grades) else grades
     return Dense(Matrix(grades, argument="relevance"), refuses_negative=True)
 
 
@@ -132,7 +134,13 @@ def _per_query(
 ) -> list[np.ndarray]:
     """For each direction, NaN where a query is empty."""
     relevance = grades if isinstance(grades, Relevance) else Relevance(_grades(grades))
-    job = prepare(Options(scores, relevance, [metric], direction=direction, progress=False))
+    # The script goes by position, whatever a data frame's labels say.
+    scores = np.asarray(scores) if is_frame(scores) else scores
+    job = prepare(
+        Options(
+            scores, relevance, [metric], direction=direction, exclude_self=False, progress=False
+        )
+    )
     return [tally.values[0] for tally in walk(job)]
 
 

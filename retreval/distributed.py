@@ -17,6 +17,7 @@ from .backends.arrays import as_numbers, to_numpy
 from .errors import InputError, require
 from .evaluation.averaging import conclude
 from .evaluation.evaluate import prepare
+from .evaluation.job import Job
 from .evaluation.options import Options, taking_the_fields_of
 from .evaluation.walk import walk
 from .result import Result
@@ -32,7 +33,11 @@ def evaluate(options: Options) -> Result:
 
     Every rank passes the whole input and gets the whole `Result`. An error on one is raised on all.
     """
-    job = together(lambda: prepare(options))
+    return run(together(lambda: prepare(options)))
+
+
+def run(job: Job) -> Result:
+    """For the command line, which goes on to ask the job about single queries."""
     settings = job.settings
     asked = (job.inputs.queries.shape, list(map(str, settings.distinct_metrics)), job.curves)
     rules = {name: value for name, value in vars(settings).items() if name != "metrics"}

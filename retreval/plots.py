@@ -1,16 +1,16 @@
-"""Pictures of a result and of a comparison, as matplotlib figures."""
+"""Plots of results and comparisons, as matplotlib figures."""
 
 from __future__ import annotations
 
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .choices import Side
+from .choices import SIDES, Side
 from .errors import InputError, require
 from .metrics import Metric
 from .metrics.curves import Curves
@@ -23,11 +23,15 @@ from .result import Result, outcome_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
-__all__ = ["differences", "summary"]
+__all__ = ["curves", "differences", "groups", "summary"]
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
-_COLOURS = {"rows": "#0072B2", "columns": "#D55E00"}
+_PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_COLOURS = dict(zip(SIDES, _PALETTE, strict=False))
+_DASHES = ("-", "--", "-.", ":")  # for print, and for curves that coincide
+_MOST_GROUPS = 40
 _BINS = 40
 _LONGEST_NAME = 40
 
@@ -39,6 +43,7 @@ def summary(result: Result) -> Figure:
     """
     _check("summary", result, Result, "evaluate")
     outcome = outcome_of(result)
+    outcome.require_per_query()
     curves = {name: found.curves for name, found in outcome.directions.items() if found.curves}
     panels: list[Callable[[Axes], None]] = []
     if curves:
@@ -86,8 +91,94 @@ def differences(report: Report) -> Figure:
     grid[0].set_yticks(range(len(labels)), list(map(for_plot, labels)))
     grid[0].set_ylim(len(labels) - 0.5, -0.5)
     _name_directions(figure, findings.first)
+    test = for_plot(describe_test(findings))
+    _footnote(figure, f"Lines: 95% bootstrap intervals.\nFilled: significant ({test}).")
+    return figure
+
+
+def curves(results: Mapping[str, Result]) -> Figure:
+    """The systems' precision against recall, and hit against k. They need `curves=True`."""
+    if not isinstance(results, Mapping) or isinstance(results, Result) or not results:
+        raise InputError('plots.curves takes a dict, such as {"ours": result, "baseline": old}.')
+    systems: dict[str, dict[Side, Curves]] = {}
+    for name, result in results.items():
+        _check("curves", result, Result, "evaluate")
+        systems[name] = {
+            side: of.curves for side, of in outcome_of(result).directions.items() if of.curves
+        }
+        if not systems[name]:
+            raise InputError(
+                f"{name!r} has no curves. Evaluate it with curves=True, and keep it whole."
+            )
+    sides = [side for side in SIDES if any(side in own for own in systems.values())]
+    figure, grid = _grid(2 * len(sides), width=4.2, height=3.4)
+    lines = {}
+    for side, left, right in zip(sides, grid[::2], grid[1::2], strict=True):
+        for at, (name, own) in enumerate(systems.items()):
+            if side in own:
+                style: dict[str, Any] = {
+                    "color": _PALETTE[at % len(_PALETTE)],
+                    "linestyle": _DASHES[at % len(_DASHES)],
+                }
+                (lines[name],) = left.plot(own[side].recall_levels, own[side].precision, **style)
+                right.plot(own[side].cutoffs, own[side].hit, **style)
+        which = f", {side} as queries" * (sides != ["rows"])
+        left.set(
+            title=f"Precision against recall{which}",
+            xlabel="recall",
+            ylabel="precision",
+            xlim=(0, 1),
+            ylim=(0, 1.02),
+        )
+        right.set(title=f"Hit in the top k{which}", xlabel="k", ylabel="hit@k", ylim=(0, 1.02))
+        _count_axis(right)
+    # A leading space, since a legend drops a label that starts with "_".
+    labels = [" " + for_plot(_shortened(str(name))) for name in lines]
+    figure.legend(
+        list(lines.values()),
+        labels,
+        loc="outside upper center",
+        ncols=min(len(lines), 3),
+        frameon=False,
+    )
+    return figure
+
+
+def groups(table: DataFrame) -> Figure:
+    """What `result.by` returns: each group's figure and 95% interval, one panel a metric."""
+    columns = list(getattr(table, "columns", ()))
+    names = [name for name in columns if f"{name} low" in columns and f"{name} high" in columns]
+    if "queries" not in columns or not names or not len(table):
+        raise InputError(
+            f"plots.groups got a {type(table).__name__}, but takes what result.by returns."
+        )
+    shown = table[table["queries"].rank(method="first", ascending=False) <= _MOST_GROUPS]
+    labels = [f"{_shortened(str(label))} ({count:,})" for label, count in shown["queries"].items()]
+    height, margin, rows = (
+        1.2 + 0.22 * len(shown),
+        0.08 * max(map(len, labels)),
+        np.arange(len(shown)),
+    )
+    figure, grid = _grid(len(names), width=3.6, height=height, margin=margin, sharey=True)
+    for name, axes in zip(names, grid, strict=True):
+        axes.hlines(
+            rows, shown[f"{name} low"], shown[f"{name} high"], color=_PALETTE[0], linewidth=2
+        )
+        axes.plot(shown[name], rows, "o", color=_PALETTE[0])
+        axes.axvline(table[name].mean(), color="0.3", linewidth=1, linestyle="--", zorder=1)
+        axes.grid(False, axis="y")
+        axes.set(title=for_plot(name))
+    grid[0].set_yticks(rows, list(map(for_plot, labels)))
+    grid[0].set_ylim(len(labels) - 0.5, -0.5)
+    which = (
+        f"The {len(shown)} largest of {len(table):,} groups"
+        if len(shown) < len(table)
+        else "Groups"
+    )
     _footnote(
-        figure, f"Lines: 95% bootstrap intervals.\nFilled: significant ({describe_test(findings)})."
+        figure,
+        f"{which}, with their queries in brackets.\nLines: 95% bootstrap intervals. Dashed: the "
+        "mean over all groups.",
     )
     return figure
 

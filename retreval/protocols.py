@@ -17,6 +17,8 @@ class Protocol(NamedTuple):
     excludes_self: bool = False  # when a set is searched against itself
     needs_ignored_pairs: bool = False
     orders_by_id: bool = False  # items stand in the order of their ids, where they have any
+    missing: MissingRule = "zero"
+    hides_own_id: bool = False  # a document with its query's id takes no rank, but counts in R
 
 
 PROTOCOLS: dict[ProtocolName, Protocol] = {
@@ -45,6 +47,11 @@ class Settings:
     exclude_self: bool
     ignores: bool
     lower_is_better: bool
+    # Fields added since the first release have defaults, which its pickles then get.
+    ties_by_id: bool = False
+    rescoring: str | None = None
+    judged_only: bool = False
+    version: str | None = None  # of the release that gave a result which was loaded from a file
 
     @property
     def distinct_metrics(self) -> list[Metric]:

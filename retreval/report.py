@@ -39,13 +39,21 @@ class Report:
     ) -> Difference:
         """`system` minus `baseline`. One direction needs no naming."""
         first = findings_of(self).first
-        contest = self._contests[find_metric(first.settings, metric), first.side(direction)]
+        contest = self._contests.get((find_metric(first.settings, metric), first.side(direction)))
+        if contest is None:
+            raise InputError(f"Not every result holds {metric}, so it was not compared.")
         for name in (system, baseline):
             if name not in self._systems:
                 raise InputError(f"The system {name!r} is not one of {some(self._systems, 20)}.")
         if system == baseline:
             raise InputError(f"system and baseline are both {system!r}. Name two systems.")
-        return contest.difference(self._systems.index(system), self._systems.index(baseline))
+        found = contest.difference(self._systems.index(system), self._systems.index(baseline))
+        if found is None:
+            raise InputError(
+                f"Each system was tested only against {self._method.baseline!r}. Compare again "
+                "without a baseline."
+            )
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON. A direction that was not computed is None."""
@@ -87,6 +95,7 @@ class Report:
             "test": self._method.test_for(metric),
             "queries": contest.queries,
             "unpaired_queries": contest.unpaired,
+            "groups": contest.groups,
             "figures": dict(zip(systems, contest.figures, strict=True)),
             "intervals": {
                 system: list(map(plain, interval))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,10 @@ from .protocols import Settings
 from .records.outcome import Direction, Outcome, Queries, direction_not_computed, find_metric
 from .rendering.formats import Style, write_json, write_tables
 from .rendering.result_table import figures_table
+from .statistics.groups import break_down, grouping
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 __all__ = ["Direction", "Queries", "Result"]  # the first release's pickles name all three here
 
@@ -80,17 +84,55 @@ class Result(_Figures):
 
     def per_query(self, name: str, direction: Side | None = None) -> np.ndarray:
         """One value a query, NaN where it was left out. One direction needs no naming."""
-        metric = find_metric(self._settings, name)
-        return self._directions[outcome_of(self).side(direction)].per_query[metric].copy()
+        metric, outcome = find_metric(self._settings, name), outcome_of(self)
+        outcome.require_per_query()
+        return self._directions[outcome.side(direction)].per_query[metric].copy()
 
-    def flat(self, names: Sequence[str] = ("rows", "columns")) -> dict[str, float]:
-        """`{"rows/mAP": …}` for a training logger; with both directions, `"mean/mAP"` too."""
+    def to_frame(self, direction: Side | None = None) -> DataFrame:
+        """A row a query, indexed by its id or else its position, and a column a metric."""
+        import pandas as pd
+
+        side = outcome_of(self).side(direction)
+        frame = pd.DataFrame(
+            {name: self.per_query(name, side) for name in self}, self._queries.ids(side)
+        )
+        return frame.rename_axis("query")
+
+    def by(self, groups: Any, direction: Side | None = None) -> DataFrame:
+        """A row a group: its number of queries, and each figure with its 95% bootstrap interval.
+
+        `groups` is one label a query, by position, or a dict or Series by id.
+        """
+        import pandas as pd
+
+        outcome = outcome_of(self)
+        outcome.require_per_query()
+        side = outcome.side(direction)
+        labels, counts, figures = break_down(outcome, side, grouping(groups, outcome, side))
+        columns = {
+            name + end: values[:, at]
+            for name, values in figures.items()
+            for at, end in enumerate(("", " low", " high"))
+        }
+        return pd.DataFrame({"queries": counts, **columns}, pd.Index(labels, name="group"))
+
+    def flat(
+        self, names: Sequence[str] = ("rows", "columns"), prefix: str = ""
+    ) -> dict[str, float]:
+        """`{"rows/mAP": …}` for a training logger; with both directions, `"mean/mAP"` too.
+
+        `prefix`, such as "val/", starts every key.
+        """
         if isinstance(names, str) or len(names) != 2 or len({*names, "mean"}) != 3:
             raise InputError(f'names is {names!r}, but must be two names, such as ("v2t", "t2v").')
         groups = {names[0]: self.rows, names[1]: self.columns}
         if len(self._directions) > 1:
             groups["mean"] = self
-        return {f"{label}/{name}": group[name] for label, group in groups.items() for name in group}
+        return {
+            f"{prefix}{label}/{name}": group[name]
+            for label, group in groups.items()
+            for name in group
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data for JSON. A direction that was not computed is None."""

@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.engines import ENGINES
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,3 +22,8 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(params=ENGINES, ids=str, scope="session")
+def engine(request):
+    return request.param

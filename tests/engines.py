@@ -75,11 +75,14 @@ class Engine(NamedTuple):
             return engine_module.choose_engine(sample, 0, kernel=self.kernel)
 
     def evaluate(self, scores, *args, **options):
+        return self.call(retreval.evaluate, scores, *args, **options)
+
+    def call(self, function, scores, *args, **options):
         if self.library != "strict":
             options = {"backend": self.library, "device": self.device, **options}
         with self._choice():
             scores = self.put(scores) if isinstance(scores, np.ndarray) else scores
-            return retreval.evaluate(scores, *args, kernel=self.kernel, **options)
+            return function(scores, *args, kernel=self.kernel, **options)
 
 
 def _present():

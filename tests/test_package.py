@@ -27,6 +27,7 @@ LAYERS = [
     "metrics scores",
     "relevance protocols",
     "records",
+    "statistics inputs",
     "rendering",
     "result",
     "evaluation report",

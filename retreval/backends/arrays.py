@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import Hint, InputError, Part, option
 
 Array: TypeAlias = Any
 
@@ -110,8 +110,16 @@ def as_matrix(argument: str, values: Any, axes: str = "(queries, items)") -> Arr
     if 0 in shape:
         raise InputError(f"{argument} is empty: its shape is {shape}. It must be {axes}.")
     if len(shape) != 2:
-        fix = f" For a single row, pass {argument}.reshape(1, -1)." if len(shape) == 1 else ""
-        raise InputError(f"{argument} has shape {shape}, but must be {axes}.{fix}")
+        fixes: list[Part] = []
+        if len(shape) == 1 and axes == "(queries, items)":
+            fixes += [
+                " With one value a (query, item) pair, give each one's query as ",
+                option("indexes"),
+                ".",
+            ]
+        if len(shape) == 1:
+            fixes.append(Hint(f" For a single row, pass {argument}.reshape(1, -1).", ""))
+        raise InputError(f"{argument} has shape {shape}, but must be {axes}.", *fixes)
     if max(shape) > MAX_SIDE:
         raise InputError(f"{argument} has shape {shape}, but the limit is {MAX_SIDE:,} a side.")
     return matrix

@@ -84,6 +84,12 @@ class NumpyBackend(Backend):
     def search(self, ascending: np.ndarray, values: np.ndarray, side: Any = "left") -> np.ndarray:
         return ascending.searchsorted(values, side)
 
+    def order_segments(self, keys: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+        falls = np.flatnonzero(keys[1:] < keys[:-1]) + 1
+        if falls.size < bounds.size and np.isin(falls, bounds).all():  # as most runs come
+            return np.arange(keys.size)
+        return super().order_segments(keys, bounds)
+
     def matmul(
         self, left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None
     ) -> np.ndarray:

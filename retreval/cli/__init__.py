@@ -17,7 +17,7 @@ from .interrupt import ending_on_interrupt
 from .printing import tell
 
 # Imported on use, so that one command never waits for another's libraries.
-_COMMANDS = ("score", "compare", "demo", "epic-submission", "info", "ordinal")
+_COMMANDS = ("score", "compare", "table", "demo", "epic-submission", "info", "ordinal")
 _SHARED_UNDER_TORCHRUN = ("score", "compare")
 _OUT_OF_MEMORY = "Out of memory. Pass a smaller --memory, and save large arrays as .npy."
 

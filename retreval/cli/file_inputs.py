@@ -4,26 +4,42 @@ from __future__ import annotations
 
 import os
 import re
-import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..choices import Similarity
+from ..choices import SIDES, ProtocolName, Similarity
 from ..errors import InputError
 from ..ids.loaded import Loaded
-from ..io import load, load_labels
+from ..ids.matching import Ids
+from ..ids.spelling import checked_ids
+from ..inputs.coercion import as_judgments
 from ..io.epic.sentences import sentence_columns, sentence_vectors
-from ..io.runs import trec
-from ..relevance import Relevance
-from ..relevance.epic import CLIPS_FILE, SENTENCES_FILE
-from ..scores import Embeddings
+from ..io.loading import lists_pairs, load_as, load_labels
+from ..io.runs.layouts import Wanted
+from ..protocols import PROTOCOLS
+from ..relevance.epic import CLIPS_FILE, SENTENCES_FILE, annotation_column
+from ..relevance.relevance import Relevance, relevance_of
+from ..result import Result
+from ..scores import Embeddings, Run
+from ..scores.matrix import Matrix
+from ..scores.source import Scores
+from ..text.sheet import Dialect
 
-_ARRAY_FILE = re.compile(r"\.(np[yz]|pth?|safetensors|pkl|pickle|zip)(:|$)", re.IGNORECASE)
+_ARRAY_FILE = re.compile(r"\.(np[yz]|pth?|safetensors|mat)(:|$)", re.IGNORECASE)
+# A matrix this narrow can be mistaken for a list of pairs.
+_FEW_ITEMS = 4
+
+
+class System(NamedTuple):
+    """Where one system's scores are."""
+
+    path: str  # of its scores, or of its queries' vectors
+    is_embeddings: bool = False
+    items: str | None = None
+    similarity: Similarity | None = None
 
 
 @dataclass(frozen=True)
@@ -37,12 +53,15 @@ class Files:
     query_cameras: str | None
     item_cameras: str | None
     ignore: str | None
+    indexes: str | None
+    query_ids: str | None
+    item_ids: str | None
     header: bool | None
     index: bool | None
     separator: str | None
     decimal: str | None
     encoding: str
-    protocol: str | None
+    protocol: ProtocolName | None
 
     def __post_init__(self) -> None:
         sources = {
@@ -62,7 +81,18 @@ class Files:
         ):
             if getattr(self, flag) is not None and getattr(self, needed) is None:
                 raise InputError(f"--{flag} needs --{needed} too.".replace("_", "-"))
-        if not given:
+        if self.indexes is not None and (self.relevance is None or self.query_ids or self.item_ids):
+            raise InputError(
+                "--indexes goes with a column of scores and a RELEVANCE column of grades, and "
+                "takes no ids."
+            )
+
+    @property
+    def has_relevance(self) -> bool:
+        return any(path is not None for path in (self.relevance, self.epic, self.query_labels))
+
+    def require_relevance(self) -> None:
+        if not self.has_relevance:
             raise InputError(
                 "Nothing says what is relevant. Add --relevance FILE, --epic FOLDER or "
                 "--query-labels FILE."
@@ -71,68 +101,151 @@ class Files:
     def paths(self) -> list[str | None]:
         """Every file that is read, beside the scores."""
         paths = [self.relevance, self.ignore, self.query_labels, self.item_labels]
-        paths += [self.query_cameras, self.item_cameras]
+        paths += [
+            self.query_cameras,
+            self.item_cameras,
+            self.indexes,
+            self.query_ids,
+            self.item_ids,
+        ]
         if self.epic is not None:
             paths += [os.path.join(self.epic, name) for name in (CLIPS_FILE, SENTENCES_FILE)]
         return paths
 
-    @cached_property
-    def judgments(self) -> dict[str, Any]:
-        """`evaluate`'s relevance and ignore."""
-        ignore = None if self.ignore is None else self._pairs(self.ignore)
-        return {"relevance": self._relevance(), "ignore": ignore}
-
-    def scores(self, path: str) -> Any:
-        if self._is_trec(path):
-            return trec.read_run(path, encoding=self.encoding)
-        loaded = load(path, **self._text)
-        if self.epic is None:
+    def scores(self, system: System) -> Any:
+        if system.is_embeddings:
+            return self._embeddings(system)
+        has_ids = self._is_trec_like or (
+            self.relevance is not None and lists_pairs(self.relevance, self.dialect)
+        )
+        is_positional = (
+            self.epic
+            or self.indexes
+            or (self.relevance is not None and _ARRAY_FILE.search(self.relevance))
+        )
+        wanted = Wanted("run", has_ids and not (is_positional or self.query_ids or self.item_ids))
+        loaded = load_as(system.path, wanted, self.dialect)
+        if not isinstance(loaded, Loaded) or self.indexes is not None:
             return loaded
-        return sentence_columns(path, loaded, self.judgments["relevance"])
+        if self.query_ids is not None or self.item_ids is not None:
+            named = Matrix(loaded).with_ids(*self._ids)
+            loaded = Loaded(loaded.values, named.row_ids, named.column_ids)
+        return (
+            loaded if self.epic is None else sentence_columns(system.path, loaded, self.annotations)
+        )
 
-    def embeddings(
-        self, queries: str, items: str | None, similarity: Similarity | None
-    ) -> Embeddings:
-        if items is not None and self.query_labels is not None and self.item_labels is None:
+    def judgments(self, scores: Any) -> dict[str, Any]:
+        """`evaluate`'s relevance, ignore and indexes. The first scores say what kind to expect."""
+        self.require_relevance()
+        if not self._judgments:
+            goes_by_id = isinstance(scores, Run | Relevance)
+            if (
+                isinstance(scores, Loaded | Scores)
+                and scores.row_ids is not None
+                and scores.column_ids is not None
+            ):
+                goes_by_id = self._is_trec_like or len(scores.column_ids) > _FEW_ITEMS
+            relevance = self._relevance(goes_by_id)
+            if isinstance(scores, Run) and (self.query_ids or self.item_ids):
+                relevance = self._named(relevance)
+            has_ids = goes_by_id or getattr(relevance, "column_ids", None) is not None
+            ignore = (
+                None
+                if self.ignore is None
+                else load_as(self.ignore, Wanted("qrels", has_ids), self.dialect)
+            )
+            indexes = None if self.indexes is None else self.labels(self.indexes)
+            self._judgments.update(relevance=relevance, ignore=ignore, indexes=indexes)
+        return dict(self._judgments)
+
+    def groups(self, source: str) -> Any:
+        """From a file or, with --epic, from a column of the annotations."""
+        if self.epic is not None and not os.path.exists(source) and not re.search(r"[.:/]", source):
+            return dict(zip(SIDES, annotation_column(self.epic, source), strict=True))
+        return self.labels(source)
+
+    def labels(self, path: str) -> Loaded:
+        return load_labels(path, **vars(self.dialect))
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.header, self.index, self.separator, self.decimal, self.encoding)
+
+    @cached_property
+    def annotations(self) -> Relevance:
+        assert self.epic is not None
+        return Relevance.from_epic(self.epic)
+
+    @cached_property
+    def _judgments(self) -> dict[str, Any]:
+        return {}
+
+    @cached_property
+    def _ids(self) -> list[Loaded | None]:
+        return [
+            None if path is None else self.labels(path) for path in (self.query_ids, self.item_ids)
+        ]
+
+    @property
+    def _is_trec_like(self) -> bool:
+        return self.protocol is not None and PROTOCOLS[self.protocol].orders_by_id
+
+    def _embeddings(self, system: System) -> Embeddings:
+        if system.items is not None and self.query_labels is not None and self.item_labels is None:
             raise InputError(
                 "--items needs --item-labels too. If item i has the label of query i, name the "
                 "same file twice."
             )
-        query_vectors = load(queries, **self._text)
-        item_vectors = None if items is None else load(items, **self._text)
-        if items is not None and item_vectors is not None and self.epic is not None:
-            item_vectors = sentence_vectors(items, item_vectors, self.judgments["relevance"])
-        return Embeddings(query_vectors, item_vectors, similarity or "cosine")
+        queries, items = (
+            None if path is None else self._vectors(path) for path in (system.path, system.items)
+        )
+        query_ids, item_ids = self._ids
+        if system.items is not None and items is not None and self.epic is not None:
+            if item_ids is not None:
+                items, item_ids = (
+                    Loaded(items.values, checked_ids("item_ids", item_ids, len(items.values))),
+                    None,
+                )
+            items = sentence_vectors(system.items, items, self.annotations)
+        return Embeddings(queries, items, system.similarity or "cosine", query_ids, item_ids)
 
-    def _is_trec(self, path: str) -> bool:
-        """Arrays and labels take only the protocol's defaults, and not its readers."""
-        is_text = not _ARRAY_FILE.search(path)
-        return self.protocol == "trec" and self.relevance is not None and is_text
+    def _vectors(self, path: str) -> Loaded:
+        if not isinstance(vectors := load_as(path, Wanted(), self.dialect), Loaded):
+            raise InputError(
+                f"{path} must hold one vector a row, but holds a {type(vectors).__name__}."
+            )
+        return vectors
 
-    @property
-    def _text(self) -> dict[str, Any]:
-        names = ("header", "index", "separator", "decimal", "encoding")
-        return {name: getattr(self, name) for name in names}
+    def _named(self, relevance: Any) -> Relevance:
+        """A run has its own ids, so the flags can only be the relevance's."""
+        judged = as_judgments(relevance)
+        if judged.is_qrels:
+            raise InputError(
+                "--query-ids and --item-ids name a matrix's rows and columns, but a run and qrels "
+                "have their own ids."
+            )
+        rows, columns = (
+            own if given is None else Ids(checked_ids(name, given, count))
+            for name, given, own, count in zip(
+                ("query_ids", "item_ids"), self._ids, judged.ids, judged.shape, strict=True
+            )
+        )
+        return relevance_of(judged._replace(ids=(rows, columns)))
 
-    def _pairs(self, path: str) -> Any:
-        if self._is_trec(path):
-            return trec.read_qrels(path, encoding=self.encoding)
-        return load(path, **self._text)
-
-    def _relevance(self) -> Any:
+    def _relevance(self, goes_by_id: bool) -> Any:
         if self.epic is not None:
-            return Relevance.from_epic(self.epic)
+            return self.annotations
         if self.relevance is not None:
-            return self._pairs(self.relevance)
+            return load_as(self.relevance, Wanted("qrels", goes_by_id), self.dialect)
         assert self.query_labels is not None
-        queries = load_labels(self.query_labels, **self._text)
-        items = None if self.item_labels is None else load_labels(self.item_labels, **self._text)
-        _warn_of_mixed_case([queries] if items is None else [queries, items])
+        queries = self.labels(self.query_labels)
+        items = None if self.item_labels is None else self.labels(self.item_labels)
         if self.query_cameras is None:
             return Relevance.from_labels(queries, items)
-        query_cameras = item_cameras = load_labels(self.query_cameras, **self._text)
-        if self.item_cameras is not None:
-            item_cameras = load_labels(self.item_cameras, **self._text)
+        query_cameras = self.labels(self.query_cameras)
+        item_cameras = (
+            query_cameras if self.item_cameras is None else self.labels(self.item_cameras)
+        )
         return Relevance.from_labels(queries, items, cameras=(query_cameras, item_cameras))
 
 
@@ -141,44 +254,40 @@ def score_sources(
     relevance: str | None,
     queries: str | None,
     items: str | None,
-    similarity: str | None,
-) -> tuple[str | None, str | None]:
+    similarity: Similarity | None,
+) -> tuple[System, str | None]:
     """The scores and the relevance among `retreval score`'s arguments."""
-    if queries is None and (items is not None or similarity is not None):
-        raise InputError("--items and --similarity are for embeddings, so they need --queries.")
-    if queries is None and not paths:
+    systems = embedding_systems([queries] if queries else [], [items] if items else [], similarity)
+    if not systems and not paths:
         raise InputError("There are no scores. Name a SCORES file, or embeddings with --queries.")
-    scores, *rest = paths if queries is None else (None, *paths)
+    system, rest = (systems[0], list(paths)) if systems else (System(paths[0]), list(paths[1:]))
     rest += [] if relevance is None else [relevance]
     if len(rest) > 1:
         raise InputError(
-            f"There are too many files: {', '.join(map(str, rest))} cannot all be the relevance. "
+            f"There are too many files: {', '.join(rest)} cannot all be the relevance. "
             "Give SCORES or --queries, then one RELEVANCE; retreval compare takes several scores."
         )
-    return scores, rest[0] if rest else None
+    return system, rest[0] if rest else None
 
 
-def name_systems(paths: Sequence[str], names: Sequence[str]) -> dict[str, str]:
-    """Each path under the name given, or under the least of it that tells it from the others."""
-    if len(paths) < 2:
-        raise InputError(f"A comparison needs two SCORES files or more, but got {len(paths)}.")
-    if names and not len(names) == len(set(names)) == len(paths):
+def embedding_systems(
+    queries: Sequence[str], items: Sequence[str], similarity: Similarity | None
+) -> list[System]:
+    """A file that is named once serves all systems."""
+    if not queries and (items or similarity is not None):
+        raise InputError("--items and --similarity are for embeddings, so they need --queries.")
+    count = max(len(queries), len(items))
+    if not {len(queries), len(items)} <= {0, 1, count}:
         raise InputError(
-            f"There are {len(paths)} files and {len(set(names))} different names. Give --name "
-            "once for each file, in their order."
+            f"There are {len(queries)} --queries and {len(items)} --items. Give each once, or once "
+            "for each system."
         )
-    if names:
-        return dict(zip(names, paths, strict=True))
-    parts = [Path(path).parts for path in paths]
-    for depth in range(1, max(2, *map(len, parts)) + 1):
-        ends = [str(Path(*path[-depth:])) for path in parts]
-        if len(set(ends)) == len(set(parts)):
-            break
-    counts = Counter(ends)
-    return {
-        end if counts[end] == 1 else f"{end} ({at})": path
-        for at, (end, path) in enumerate(zip(ends, paths, strict=True), 1)
-    }
+    return [
+        System(
+            queries[at % len(queries)], True, items[at % len(items)] if items else None, similarity
+        )
+        for at in range(count)
+    ]
 
 
 @contextmanager
@@ -192,15 +301,14 @@ def blaming(path: str) -> Iterator[None]:
         raise InputError(f"While scoring {path}: ", *error.parts) from error
 
 
-def _warn_of_mixed_case(files: list[Loaded]) -> None:
-    """Typed labels often differ by accident, but generated ones may differ in nothing else."""
-    spellings: dict[str, str] = {}
-    for label in (label for file in files if file.values.dtype == object for label in file.values):
-        first = spellings.setdefault(label.casefold(), label)
-        if first != label:
-            warnings.warn(
-                f"The labels {first!r} and {label!r} differ only in letter case, and count as two. "
-                "If they are one, spell them alike.",
-                stacklevel=2,
-            )
-            return
+def note_on_epic(files: Files, result: Result) -> str | None:
+    """The leaderboard's "mAP" and "nDCG" are far from the textbook's."""
+    leaderboards = {"mAP": "graded_mAP", "nDCG": "nDCG@R"}
+    if files.epic is None or not any(
+        name in result and own not in result for name, own in leaderboards.items()
+    ):
+        return None
+    return (
+        "mAP and nDCG are the textbook figures. Those of the EPIC-KITCHENS-100 leaderboard are "
+        "graded_mAP and nDCG@R, which you get without -m."
+    )

@@ -15,6 +15,7 @@ from ..choices import (
     KERNELS,
     MISSING_RULES,
     PROTOCOL_NAMES,
+    SIMILARITIES,
     TIE_RULES,
 )
 
@@ -35,13 +36,16 @@ def switch(name: str, help: str) -> click.Option:
 
 
 RELEVANCE = [
-    file("--relevance", "Grades, one for each score; or TREC qrels."),
+    file("--relevance", "Grades, one for each score; or qrels."),
     option("--epic", metavar="FOLDER", help="The EPIC-KITCHENS-100 retrieval annotations."),
     file("--query-labels", "One label a query; equal labels are relevant."),
     file("--item-labels", "One label an item.  [default: the queries are the items]"),
     file("--query-cameras", "Ignore pairs with the same label and camera."),
     file("--item-cameras", "The items' cameras."),
-    file("--ignore", "Pairs to remove before ranking: a mask, or one row of it."),
+    file("--ignore", "Pairs to remove before ranking: a mask, one row of it, or a list."),
+    file("--indexes", "For a column of scores and one of grades, each row's query."),
+    file("--query-ids", "One id for each row of the scores, or each query's vector."),
+    file("--item-ids", "One id for each column of the scores, or each item's vector."),
 ]
 TEXT = [
     switch("header", "Whether a text file's first row holds ids.  [default: inferred]"),
@@ -65,8 +69,8 @@ DEFINITION = [
     option("--ties", choices=TIE_RULES, help="The order among equal scores."),
     option("--empty", choices=EMPTY_RULES, help="For a query with nothing to find."),
     option("--missing", choices=MISSING_RULES, help="For a judged query that a run lacks."),
-    switch("exclude-self", "Whether to remove the diagonal."),
-    option("--lower-is-better", is_flag=True, help="The scores are distances."),
+    switch("exclude-self", "Whether to remove the diagonal, or the pairs of equal id."),
+    switch("lower-is-better", "Whether the scores are distances."),
 ]
 ENGINE = [
     option("--backend", choices=BACKENDS, default="auto", help="The array library."),
@@ -87,9 +91,24 @@ OUTPUT = [
     file("--plot", "Draw the result, as .png, .pdf or .svg."),
 ]
 QUERIES = [
+    file("--save", "Keep the whole result as JSON, for compare and table."),
     file("--per-query", "Write every query's values, as CSV."),
     option("--worst", type=click.IntRange(min=1), metavar="N", help="List the N worst queries."),
+    option(
+        "--explain", metavar="QUERY", help="List one query's ranking. It is an id or a position."
+    ),
+    option("--by", metavar="FILE", help="Break down by one label a query; with --epic, a column."),
+    file("--save-run", "Write each query's best items, as a TREC run or .json."),
+    option(
+        "--depth",
+        type=click.IntRange(min=1),
+        metavar="K",
+        help="How many.  [default: 1000; to explain, 10]",
+    ),
 ]
+
+
+SIMILARITY = option("--similarity", choices=SIMILARITIES, help="[default: cosine]")
 
 
 def given(flags: dict[str, Any], *groups: list[click.Option]) -> dict[str, Any]:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..choices import OutputFormat
-from ..errors import InputError, require
+from ..errors import InputError, argument, require
+from ..io.saving import check_name
 from ..rendering.comparison_tables import comparison_notes
 from ..rendering.formats import Style, write_json, write_tables
-from ..rendering.query_tables import per_query_table, worst_dict, worst_table
+from ..rendering.query_tables import per_query_table
 from ..rendering.result_table import figures_table
+from ..rendering.table import Table
 from ..report import Report, findings_of
 from ..result import Result, outcome_of
 from ..support.atomic_write import replacing
@@ -21,6 +23,7 @@ from ..support.atomic_write import replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_OUTPUT_FLAGS = ("out", "plot", "per_query", "save", "save_run")
 _PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 _NOT_TABLES = (".json", ".jsonl", ".npy", ".npz", ".pkl", ".pt", ".xlsx", ".parquet", ".gz", ".zip")
 _DOTS_PER_INCH = 150
@@ -31,15 +34,22 @@ class Printout(NamedTuple):
     aside: str = ""  # for stderr, where stdout must stay one table for a program to read
 
 
+class Detail(NamedTuple):
+    """What a flag adds to the figures."""
+
+    key: str  # in JSON
+    data: Any
+    tables: list[Table]
+
+
 def result_printout(
-    result: Result, format: OutputFormat, percent: bool, worst: int | None
+    result: Result, format: OutputFormat, percent: bool, details: Sequence[Detail] = ()
 ) -> Printout:
     if format == "json":
-        listed = {"worst": worst_dict(outcome_of(result), worst)} if worst else {}
-        return Printout(write_json(result.to_dict() | listed), _json_remark(percent))
-    style = Style(percent)
-    figures = figures_table(outcome_of(result), style)
-    more = [worst_table(outcome_of(result), worst, style)] if worst else []
+        added = {detail.key: detail.data for detail in details}
+        return Printout(write_json(result.to_dict() | added), json_remark(percent))
+    figures = figures_table(outcome_of(result), Style(percent))
+    more = [table for detail in details for table in detail.tables]
     if format != "csv":
         return Printout(write_tables([figures, *more], format))
     aside = ["\n".join(figures.notes), *(table.text() for table in more)]
@@ -48,14 +58,18 @@ def result_printout(
 
 def report_printout(report: Report, format: OutputFormat, percent: bool) -> Printout:
     asides = {
-        "json": _json_remark(percent),
+        "json": json_remark(percent),
         "csv": "\n".join(comparison_notes(findings_of(report))),
     }
     return Printout(report.render(format, percent=percent), asides.get(format, ""))
 
 
-def check_outputs(inputs: Iterable[str | None], plot: str | None, per_query: str | None) -> None:
+def check_outputs(inputs: Iterable[str | None], flags: Mapping[str, Any]) -> None:
     """Refuse, before any work is done, what could not be written or would overwrite an input."""
+    plot, per_query = flags.get("plot"), flags.get("per_query")
+    for name in ("save", "save_run"):
+        if flags.get(name) is not None:
+            check_name(flags[name], is_run=name == "save_run")
     if plot is not None:
         if Path(plot).suffix.lower() not in _PICTURES:
             raise InputError(f"--plot is {plot}, but must end in one of {', '.join(_PICTURES)}.")
@@ -64,7 +78,7 @@ def check_outputs(inputs: Iterable[str | None], plot: str | None, per_query: str
         per_query == "-" or Path(per_query).suffix.lower() in _NOT_TABLES
     ):
         raise InputError(f"--per-query is {per_query}, but must name a file such as queries.csv.")
-    check_targets({"--plot": plot, "--per-query": per_query}, inputs)
+    check_targets({argument(name).shell: flags.get(name) for name in _OUTPUT_FLAGS}, inputs)
 
 
 def write_per_query(result: Result, path: str) -> None:
@@ -78,7 +92,7 @@ def write_plot(figure: Figure, path: str) -> None:
         figure.savefig(draft, format=Path(path).suffix[1:], dpi=_DOTS_PER_INCH)
 
 
-def _json_remark(percent: bool) -> str:
+def json_remark(percent: bool) -> str:
     return "Warning: JSON always holds fractions, so --percent has no effect." if percent else ""
 
 

@@ -13,7 +13,6 @@ from ..rendering.escaping import for_terminal
 
 if TYPE_CHECKING:
     from ..report import Report
-    from ..result import Result
     from .output import Printout
 
 
@@ -21,28 +20,17 @@ def tell(kind: str, message: object) -> None:
     _echo_aside(f"{kind}: {message.for_shell() if isinstance(message, Message) else message}")
 
 
-def deliver_result(result: Result, flags: dict[str, Any]) -> None:
-    from ..plots import summary
-    from .output import result_printout, write_per_query, write_plot
-
-    with _printing(result_printout(result, flags["format"], flags["percent"], flags["worst"])):
-        if flags["per_query"] is not None:
-            write_per_query(result, flags["per_query"])
-        if flags["plot"] is not None:
-            write_plot(summary(result), flags["plot"])
-
-
 def deliver_report(report: Report, flags: dict[str, Any]) -> None:
     from ..plots import differences
     from .output import report_printout, write_plot
 
-    with _printing(report_printout(report, flags["format"], flags["percent"])):
+    with printing(report_printout(report, flags["format"], flags["percent"])):
         if flags["plot"] is not None:
             write_plot(differences(report), flags["plot"])
 
 
 @contextmanager
-def _printing(printout: Printout) -> Iterator[None]:
+def printing(printout: Printout) -> Iterator[None]:
     """Print after the files are written: a closed pipe loses no file, and a full disk no figure."""
     try:
         yield

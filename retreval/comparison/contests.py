@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import combinations
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from ..choices import TESTS, PairedTest
-from ..errors import InputError, argument, check_choice, check_count
+from ..errors import InputError, argument, check_choice, check_count, some
 from ..metrics import Metric
 from ..records.findings import Contest, Difference, Method
 from ..report import Report
 from ..result import Result, outcome_of
-from . import significance
+from ..statistics import significance
 from .pairing import Paired, pair
 
 
@@ -25,20 +26,32 @@ def compare(
     alpha: float = 0.05,
     permutations: int = 10_000,
     seed: int = 0,
+    baseline: str | None = None,
+    groups: Any = None,
 ) -> Report:
-    """Test every pair of systems, on each metric and in each direction.
+    """Test every pair of systems, on each metric that they share and in each direction.
 
     `results` maps names to what `evaluate` returned for the same relevance and arguments. `test`
     is the paired "t" or "permutation" test, two-sided; `median_rank` always takes the second.
     A difference is significant where its p-value, after Holm's correction, is below `alpha`.
+
+    With `baseline`, each system is tested against that one alone. `groups` labels each query, by
+    position or by id; the queries of a group are then resampled and swapped together.
     """
     method = settle_method(test, alpha, permutations, seed)
     _check_results(results)
+    if baseline is not None and baseline not in results:
+        raise InputError(
+            argument("baseline"), f" is {baseline!r}, but must be one of {some(results, 20)}."
+        )
+    pairs = [(new, old) for old, new in combinations(range(len(results)), 2)]
+    if baseline is not None:
+        method, old = method._replace(baseline=baseline), list(results).index(baseline)
+        pairs = [(new, old) for new in range(len(results)) if new != old]
+    outcomes = {name: outcome_of(result) for name, result in results.items()}
     contests = {
-        (metric, direction): _contest(paired, metric, method)
-        for (metric, direction), paired in pair(
-            {name: outcome_of(result) for name, result in results.items()}
-        ).items()
+        (metric, side): _contest(paired, pairs, metric, method)
+        for (metric, side), paired in pair(outcomes, groups).items()
     }
     return Report(dict(results), method, contests)
 
@@ -68,13 +81,17 @@ def _check_results(results: Mapping[str, Result]) -> None:
             )
 
 
-def _contest(paired: Paired, metric: Metric, method: Method) -> Contest:
+def _contest(
+    paired: Paired, pairs: list[tuple[int, int]], metric: Metric, method: Method
+) -> Contest:
     values, median = paired.values, metric.definition.median
-    queries = values.shape[1]
+    groups = None if paired.groups is None else int(paired.groups.max()) + 1
+    units = groups or values.shape[1]
     figures = significance.figure_of(values, median)
-    samples = significance.bootstrap(values, median, method.seed)
-    pairs = [(new, old) for old, new in combinations(range(len(values)), 2)]
-    p_values = [_p_value(values[new], values[old], metric, method) for new, old in pairs]
+    samples = significance.bootstrap(values, median, method.seed, paired.groups)
+    p_values = [
+        _p_value(values[new], values[old], paired.groups, metric, method) for new, old in pairs
+    ]
     differences = {}
     for (new, old), p, adjusted in zip(pairs, p_values, significance.holm(p_values), strict=True):
         changes = significance.differences_of(values[new], values[old])
@@ -82,7 +99,7 @@ def _contest(paired: Paired, metric: Metric, method: Method) -> Contest:
         resampled = significance.differences_of(samples[new], samples[old])
         differences[new, old] = Difference(
             mean=float(figures[new] - figures[old] if median else changes.mean()),
-            interval=significance.interval_of(resampled, queries),
+            interval=significance.interval_of(resampled, units),
             p_value=p,
             adjusted_p_value=adjusted,
             significant=adjusted < method.alpha,
@@ -90,12 +107,16 @@ def _contest(paired: Paired, metric: Metric, method: Method) -> Contest:
             ties=int((gains == 0).sum()),
             losses=int((gains < 0).sum()),
         )
-    intervals = [significance.interval_of(system, queries) for system in samples]
-    return Contest(figures.tolist(), intervals, differences, queries, paired.unpaired)
+    intervals = [significance.interval_of(system, units) for system in samples]
+    return Contest(
+        figures.tolist(), intervals, differences, values.shape[1], paired.unpaired, groups
+    )
 
 
-def _p_value(new: np.ndarray, old: np.ndarray, metric: Metric, method: Method) -> float:
+def _p_value(
+    new: np.ndarray, old: np.ndarray, groups: np.ndarray | None, metric: Metric, method: Method
+) -> float:
     if method.test_for(metric) == "t":
-        return significance.t_test(significance.differences_of(new, old))
+        return significance.t_test(significance.differences_of(new, old), groups)
     median = metric.definition.median
-    return significance.permutation_test(new, old, median, method.permutations, method.seed)
+    return significance.permutation_test(new, old, median, method.permutations, method.seed, groups)

@@ -3,41 +3,62 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..choices import Side
-from ..errors import InputError, first_true, option
+from ..errors import InputError, argument, first_true, option
 from ..ids.matching import positions_of
 from ..metrics import Metric
 from ..protocols import PROTOCOLS
 from ..records.outcome import Outcome
+from ..statistics.groups import grouping
 
 _CHECKSUM_TOLERANCE = 1e-12
 _SAME_RELEVANCE = (
-    "Evaluate every system against the same relevance, its items in the same order, and with the "
-    "same ignored pairs."
+    "Evaluate every system against the same relevance and ignored pairs; without ids, with the "
+    "items in the same order."
 )
 
 
 class Paired(NamedTuple):
     values: np.ndarray  # (systems, queries)
     unpaired: int  # queries left out because only some systems have a value
+    groups: np.ndarray | None  # numbers each query's, from 0
 
 
-def pair(results: Mapping[str, Outcome]) -> dict[tuple[Metric, Side], Paired]:
-    """For each metric and direction, the values of the queries that every system has."""
+def pair(results: Mapping[str, Outcome], groups: Any) -> dict[tuple[Metric, Side], Paired]:
+    """For each shared metric and direction, the values of the queries that every system has."""
     (first_name, first), *others = results.items()
+    for name, outcome in results.items():
+        outcome.require_per_query(repr(name))
     for name, other in others:
-        _check_definitions((first_name, name), first, other)
+        check_definitions((first_name, name), first, other, also=("direction",))
+    metrics = [
+        of
+        for of in first.settings.distinct_metrics
+        if all(of in other.settings.distinct_metrics for _, other in others)
+    ]
+    if not metrics:
+        held = "; ".join(
+            f"{name!r} has {', '.join(of.settings.metrics)}" for name, of in results.items()
+        )
+        raise InputError(
+            f"The results share no metric: {held}. Evaluate every system with the same metrics."
+        )
     paired = {}
     for direction in first.directions:
         # A result without ids is matched by position, so the order is that of one with ids.
         with_ids = (name for name in results if results[name].queries.ids(direction) is not None)
         leader = next(with_ids, first_name)
         orders = {name: _match(results, (leader, name), direction) for name in results}
-        for metric in first.settings.distinct_metrics:
+        numbers = (
+            None
+            if groups is None
+            else grouping(groups, results[leader], direction, argument("groups")).numbers
+        )
+        for metric in metrics:
             values = np.stack(
                 [results[n].directions[direction].per_query[metric][orders[n]] for n in results]
             )
@@ -51,29 +72,18 @@ def pair(results: Mapping[str, Outcome]) -> dict[tuple[Metric, Side], Paired]:
                     ", or on the same queries.",
                 )
             unpaired = int(known.any(axis=0).sum() - shared.sum())
-            paired[metric, direction] = Paired(values.compress(shared, axis=1), unpaired)
+            own = None if numbers is None else np.unique(numbers[shared], return_inverse=True)[1]
+            paired[metric, direction] = Paired(values.compress(shared, axis=1), unpaired, own)
     return paired
 
 
-def _definition(result: Outcome) -> dict[str, object]:
-    """What changes the figures. Whether the scores are distances belongs to the system."""
-    settings = result.settings
-    by_id = settings.protocol is not None and PROTOCOLS[settings.protocol].orders_by_id
-    return {
-        "metrics": ", ".join(sorted(map(str, settings.distinct_metrics))),
-        "direction": " and ".join(settings.directions),
-        "ties": settings.ties,
-        "empty": settings.empty,
-        "missing": settings.missing,
-        "exclude_self": settings.exclude_self,
-        "the order of tied items": "by id" if by_id else "by position",
-    }
-
-
-def _check_definitions(names: tuple[str, str], first: Outcome, other: Outcome) -> None:
+def check_definitions(
+    names: tuple[str, str], first: Outcome, other: Outcome, also: tuple[str, ...]
+) -> None:
+    """Refuse results whose figures mean different things. `also` adds "direction" or "ignore"."""
     ours, theirs = _definition(first), _definition(other)
     for part in ours:
-        if ours[part] != theirs[part]:
+        if ours[part] != theirs[part] and (part in also or part not in ("direction", "ignore")):
             raise InputError(
                 f"{names[0]!r} and {names[1]!r} have different definitions: they differ in {part} "
                 f"({ours[part]} against {theirs[part]}). Evaluate every system with the same "
@@ -81,25 +91,55 @@ def _check_definitions(names: tuple[str, str], first: Outcome, other: Outcome) -
             )
 
 
+def _definition(result: Outcome) -> dict[str, object]:
+    """Whether the scores are distances, or were re-scored, belongs to the system."""
+    settings = result.settings
+    protocol = PROTOCOLS[settings.protocol] if settings.protocol else None
+    return {
+        "direction": " and ".join(settings.directions),
+        "ties": settings.ties,
+        "empty": settings.empty,
+        "missing": settings.missing,
+        "exclude_self": settings.exclude_self,
+        "ignore": settings.ignores,
+        "judged_only": settings.judged_only,
+        "the order of tied items": "by id" if protocol and protocol.orders_by_id else "by position",
+        "whether a query's own id takes a rank": not (protocol and protocol.hides_own_id),
+    }
+
+
 def _match(results: Mapping[str, Outcome], names: tuple[str, str], direction: Side) -> np.ndarray:
     """Where each of the first result's queries stands in the second."""
     first, other = (results[name] for name in names)
-    ours, theirs = (result.directions[direction].checksums for result in (first, other))
+    ours, theirs = first.directions[direction], other.directions[direction]
     our_ids, their_ids = first.queries.ids(direction), other.queries.ids(direction)
     differ = f"{names[0]!r} and {names[1]!r} come from different relevance"
-    if first.queries.shape != other.queries.shape:
+    # The newest checksum that both hold. Those by id do not depend on the items' number or order.
+    by_id = ours.id_checksums is not None and theirs.id_checksums is not None
+    kinds = ["id_checksums" if by_id else "checksums"]
+    if (ours.id_checksums is None) == (theirs.id_checksums is None):
+        kinds.append("judged_checksums")
+    if len(ours.checksums) != len(theirs.checksums) or (
+        not by_id and first.queries.shape != other.queries.shape
+    ):
         raise InputError(
             f"{differ}: the shapes are {first.queries.shape} and {other.queries.shape}. "
             f"{_SAME_RELEVANCE}"
         )
-    order = np.arange(len(ours))
+    order = np.arange(len(ours.checksums))
     if our_ids is not None and their_ids is not None:
         order = positions_of(our_ids, their_ids, "query", (repr(names[0]), repr(names[1])))
-    same = np.isclose(ours, theirs[order], rtol=_CHECKSUM_TOLERANCE, atol=0)
-    if (at := first_true(~same)) is not None:
-        query = int(at) if our_ids is None else str(our_ids[at])
-        raise InputError(
-            f"{differ}: the relevant or ignored items differ for {int((~same).sum()):,} of the "
-            f"{direction}, first for query {query!r}. {_SAME_RELEVANCE}"
+    for sums, other_sums in ((getattr(ours, kind), getattr(theirs, kind)) for kind in kinds):
+        if sums is None or other_sums is None:
+            continue
+        # A sum that overflowed says nothing.
+        same = np.isclose(sums, other_sums[order], rtol=_CHECKSUM_TOLERANCE, atol=0) | ~np.isfinite(
+            sums + other_sums[order]
         )
+        if (at := first_true(~same)) is not None:
+            query = at if our_ids is None else str(our_ids[at])
+            raise InputError(
+                f"{differ}: the relevant or ignored items differ for {int((~same).sum()):,} of the "
+                f"{direction}, first for query {query!r}. {_SAME_RELEVANCE}"
+            )
     return order

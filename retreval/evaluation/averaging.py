@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import InputError, option, warn
+from ..errors import InputError, Part, option, warn
 from ..metrics import Metric
 from ..metrics.curves import mean_curves
 from ..records.outcome import Direction, Outcome
@@ -29,18 +29,25 @@ def conclude(job: Job, shares: Sequence[Sequence[Tally]]) -> Result:
         }
     tied = max(found.tied_share for found in directions.values())
     if tied > _TIED_SHARE_TO_WARN and not job.settings.ties_chosen:
+        rules: list[Part] = [
+            option("ties", "best"),
+            " and ",
+            option("ties", "worst"),
+            " to see how far they move",
+        ]
+        if all(metric.averages_ties for metric in job.metrics):
+            rules = [option("ties", "average"), " for the mean over all orders"]
         warn(
             f"{tied:.0%} of the relevant items are tied with another item, so the figures depend ",
-            *("on the rule ", option("ties", job.settings.ties), ". Pass "),
-            *(option("ties", "average"), " for the mean over all orders, or state a rule to "),
-            "silence this.",
+            *("on the rule ", option("ties", job.settings.ties), ". Pass ", *rules),
+            ", or state a rule to silence this.",
         )
     return Result(Outcome(job.settings, directions, job.inputs.queries, job.engine.name))
 
 
 def _direction(job: Job, axis: int, tally: Tally) -> Direction:
     settings = job.settings
-    skipped = job.inputs.absent if settings.missing == "skip" else None
+    skipped = job.inputs.absent[axis] if settings.missing == "skip" else None
     figures, empty_counts = {}, {}
     for metric, values in zip(job.metrics, tally.values, strict=True):
         counted, empty_counts[metric] = values, 0

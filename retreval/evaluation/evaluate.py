@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from ..errors import InputError, check_switch, option
-from ..ranking.engine import choose_engine
+from ..errors import check_switch
+from ..inputs.coercion import as_judgments, as_scores, refuse_swapped
+from ..inputs.flat_arrays import line_up_flat
+from ..inputs.lined_up import Inputs
+from ..inputs.pairing_sources import line_up
+from ..inputs.self_matches import own_pairs
+from ..ranking.engine import Engine, choose_engine
 from ..result import Result
+from ..scores.run import Retrieved
+from ..scores.source import Scores
 from .averaging import conclude
-from .inputs import is_run, match_inputs
 from .job import Job
 from .options import Options, taking_the_fields_of
 from .settling import find_protocol, settle
@@ -19,19 +25,20 @@ def evaluate(options: Options) -> Result:
 
     Args:
         scores: A (queries, items) array of numpy, torch or cupy, or `Embeddings`, `BlockScores`,
-            a `Run`, `{query: {document: score}}`, or what `load` returns.
+            a `Run`, `{query: {document: score}}`, a data frame, or what `load` returns.
         relevance: Grades of the same shape, a scipy sparse matrix, a `Relevance`,
-            `{query: {document: grade}}`, or what `load` returns.
+            `{query: {document: grade}}`, a data frame, or what `load` returns.
         metrics: Such as `"mAP"` or `["nDCG@10", "hit@1,5"]`.
         protocol: Defaults for the arguments that are None: "epic", "image-text",
             "metric-learning", "reid", "oxford" or "trec". With no metrics either, it is "epic",
-            or "trec" for a run.
+            or "trec" for a run or qrels.
         direction: Which are the queries: "rows", "columns" or "both".
         ties: The order of equal scores: "first", "last", "best", "worst" or "average".
         empty: For a query with no relevant item: "skip", "zero" or "error".
         missing: For a judged query that a run lacks: "zero" or "skip".
-        ignore: Pairs that take no rank: a boolean mask, which broadcasts, or a `Relevance`.
-        exclude_self: Ignore the diagonal.
+        indexes: For flat scores and grades, the query that each belongs to.
+        ignore: Pairs that take no rank: a boolean mask, which broadcasts, or any relevance.
+        exclude_self: Ignore the diagonal, or the pairs of equal id.
         lower_is_better: The scores are distances.
         backend: "numpy", "torch" or "cupy"; "auto" computes where the scores live.
         device: "cpu", "cuda" or such as "cuda:1". Host data streams to it block by block.
@@ -50,29 +57,32 @@ def evaluate(options: Options) -> Result:
 
 def prepare(options: Options) -> Job:
     """Check and settle all of `evaluate`'s arguments."""
-    name, defaults = find_protocol(options, is_run(options.scores))
-    inputs = match_inputs(options.scores, options.relevance, options.ignore, defaults.orders_by_id)
-    shape = inputs.queries.shape
-    settings = settle(options, name, defaults, inputs)
-    sparse = inputs.scores.is_run
-    if sparse and settings.directions != ("rows",):
-        raise InputError(
-            "A run lists only each row's best items, so its columns cannot be ranked. Pass ",
-            option("direction", "rows"),
-            ".",
-        )
+    if options.indexes is not None:
+        name, protocol = find_protocol(options, is_run=True)
+        inputs = line_up_flat(options.scores, options.relevance, options.indexes, options.ignore)
+    else:
+        refuse_swapped(options.scores, options.relevance)
+        scores, judged = as_scores(options.scores), as_judgments(options.relevance)
+        name, protocol = find_protocol(options, isinstance(scores, Retrieved) or judged.is_qrels)
+        may_exclude = protocol.excludes_self and isinstance(scores, Scores) and scores.one_set
+        needs_own_ids = bool(may_exclude if options.exclude_self is None else options.exclude_self)
+        inputs = line_up(scores, judged, options.ignore, protocol.orders_by_id, needs_own_ids)
+    settings = settle(options, name, protocol, inputs)
     if settings.exclude_self:
-        inputs = inputs.without_self()
-    # A run is short and mostly in order already, which is the sort's best case.
-    cells = 0 if sparse else shape[0] * shape[1]
-    engine = choose_engine(
-        inputs.scores.sample(),
-        cells,
-        backend=options.backend,
-        device=options.device,
-        kernel=options.kernel,
-        memory=options.memory,
-        threads=options.threads,
-    )
+        inputs.removals += (own_pairs(inputs),)
     progress = None if options.progress is None else check_switch("progress", options.progress)
-    return Job(inputs, settings, engine, check_switch("curves", options.curves), progress)
+    return Job(
+        inputs,
+        settings,
+        engine_for(inputs, options),
+        check_switch("curves", options.curves),
+        progress,
+    )
+
+
+def engine_for(inputs: Inputs, options: Options) -> Engine:
+    given = inputs.given
+    # A run is short and mostly in order already, which is the sort's best case.
+    cells = 0 if isinstance(given, Retrieved) else given.shape[0] * given.shape[1]
+    machine = (options.backend, options.device, options.kernel, options.memory, options.threads)
+    return choose_engine(inputs.scores.sample(), cells, *machine)

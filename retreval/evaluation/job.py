@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..backends.arrays import as_stored
+from ..inputs.lined_up import Inputs
 from ..metrics import Metric
 from ..metrics.curves import cutoff_grid, sum_curves
 from ..protocols import Settings
@@ -18,12 +19,20 @@ from ..ranking.ranking import Ranking
 from ..ranking.reductions import Ties
 from ..relevance.probes import GradedProbes, Kind
 from ..scores.blocks import Block
-from .inputs import Inputs
 from .scheduling import nan_error
 from .tally import Scored
 
 # Beyond the engine's own: tie groups' bounds, moved ranks and the metrics' temporaries.
 _BYTES_PER_MOVED_PROBE = 160
+
+
+# A computed grade such as (1 + 1/5) / 3 may fall this far short of the number that it stands for.
+_ROUNDING = {"float32": 2.0**-22, "float64": 2.0**-48}
+
+
+def threshold_of(rel: float | None, grade_type: str) -> float:
+    """The least grade that is relevant, or 0 for any."""
+    return 0.0 if rel is None else as_stored(rel, grade_type) * (1 - _ROUNDING.get(grade_type, 0))
 
 
 @dataclass(eq=False)
@@ -38,7 +47,8 @@ class Job:
         self.axes = [int(direction == "columns") for direction in self.settings.directions]
         self.metrics = self.settings.distinct_metrics
         grade_type = self.inputs.relevance.grade_type
-        self._thresholds = [as_stored(metric.rel or 0.0, grade_type) for metric in self.metrics]
+        self.lower_is_better = self.settings.lower_is_better and not self.inputs.is_ranked
+        self._thresholds = [threshold_of(metric.rel, grade_type) for metric in self.metrics]
         depths = map(Metric.depth, self.metrics, self._thresholds)
         self.depth = WHOLE if self.curves else deepest_of(depths)
 
@@ -53,7 +63,7 @@ class Job:
     def score(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Scored:
         backend, probes, lengths = self.engine.backend, graded.probes, block.lengths
         try:
-            ranks = block.rank(self.engine, probes, self.settings.lower_is_better)
+            ranks = block.rank(self.engine, probes, self.lower_is_better)
         except NaNScore as found:
             raise nan_error(self.inputs.scores, axis, start, found) from None
         deepest = lengths if isinstance(lengths, int) else max(1, int(np.max(lengths)))

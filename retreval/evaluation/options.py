@@ -53,9 +53,10 @@ class Options:
     ties: TieRule | None = None
     empty: EmptyRule | None = None
     missing: MissingRule | None = None
+    indexes: ArrayLike | Shaped | Loaded | None = None
     ignore: RelevanceLike | None = None
     exclude_self: bool | None = None
-    lower_is_better: bool = False
+    lower_is_better: bool | None = None
     backend: BackendName = "auto"
     device: Any = None
     kernel: KernelName = "auto"

@@ -13,10 +13,12 @@ from ..choices import (
     TIE_RULES,
     ProtocolName,
 )
-from ..errors import Choice, Hint, InputError, argument, check_choice, check_switch, option
+from ..errors import Choice, Hint, InputError, argument, check_choice, check_switch, option, warn
+from ..inputs.lined_up import Inputs
+from ..inputs.self_matches import excludes_self
 from ..metrics import parse_metrics
 from ..protocols import PROTOCOLS, Protocol, Settings
-from .inputs import Inputs
+from ..scores.run import Retrieved
 from .options import Options
 
 _NO_PROTOCOL = Protocol("")
@@ -44,18 +46,33 @@ def settle(
             *(_PASS_CAMERAS, ", or the pairs as ", _PASS_IGNORE, "."),
         )
     direction = _choose("direction", options.direction, protocol.direction, DIRECTIONS)
+    directions = SIDES if direction == "both" else (direction,)
+    if inputs.scores.is_run and directions != ("rows",):
+        raise InputError(
+            "A run lists only each row's items, so its columns cannot be ranked. Pass ",
+            option("direction", "rows"),
+            ".",
+        )
+    lower_is_better = settle_order(options.lower_is_better, inputs)
     metrics = protocol.metrics.split() if options.metrics is None else options.metrics
     settings = Settings(
         protocol=name,
         metrics=parse_metrics(metrics),
-        directions=SIDES if direction == "both" else (direction,),
+        directions=directions,
         ties=_choose("ties", options.ties, protocol.ties, TIE_RULES),
         ties_chosen=options.ties is not None,
         empty=_choose("empty", options.empty, protocol.empty, EMPTY_RULES),
-        missing=_choose("missing", options.missing, "zero", MISSING_RULES),
-        exclude_self=_excludes_self(options.exclude_self, name, protocol, inputs),
+        missing=_choose("missing", options.missing, protocol.missing, MISSING_RULES),
+        exclude_self=excludes_self(
+            options.exclude_self,
+            name if protocol.excludes_self else None,
+            inputs,
+            lower_is_better and not inputs.is_ranked,
+        ),
         ignores=bool(inputs.removals),
-        lower_is_better=check_switch("lower_is_better", options.lower_is_better),
+        lower_is_better=lower_is_better,
+        ties_by_id=any(inputs.orders_by_id(SIDES.index(side)) for side in directions),
+        rescoring=inputs.scores.rescoring,
     )
     for metric in settings.distinct_metrics:
         if settings.ties == "average" and not metric.averages_ties:
@@ -65,45 +82,29 @@ def settle(
                 *(option("ties", "best"), " and ", option("ties", "worst")),
                 " to see how far ties move it.",
             )
-    if settings.lower_is_better and inputs.scores.is_similarity:
+    return settings
+
+
+def settle_order(lower_is_better: bool | None, inputs: Inputs) -> bool:
+    if lower_is_better is None:
+        if isinstance(inputs.given, Retrieved) and inputs.given.is_worst_first:
+            warn(
+                "Every row of the run arrives with its lowest score first, as an index gives "
+                "distances. Pass ",
+                option("lower_is_better", True),
+                " if they are, or ",
+                option("lower_is_better", False),
+                " if not.",
+            )
+        return False
+    if check_switch("lower_is_better", lower_is_better) and inputs.scores.is_similarity:
         raise InputError(
             argument("lower_is_better"),
-            " does not apply to embeddings: under ",
-            option("similarity", "euclidean"),
-            " and hamming, the nearest item already ranks first. Leave it out.",
+            " does not apply to embeddings or re-scored scores: the best or nearest item already "
+            "ranks first. Leave it out.",
         )
-    return settings
+    return bool(lower_is_better)
 
 
 def _choose(name: str, value: object, default: Choice, choices: Collection[Choice]) -> Choice:
     return default if value is None else check_choice(name, value, choices)
-
-
-def _excludes_self(
-    asked: bool | None, name: str | None, protocol: Protocol, inputs: Inputs
-) -> bool:
-    shape = inputs.queries.shape
-    if inputs.absent is not None:
-        if asked is not None and check_switch("exclude_self", asked):
-            raise InputError(
-                "exclude_self removes the diagonal of a matrix, and a run with ids has none. "
-                "Pass ignore={query: {query: 1} for query in run}."
-            )
-        return False
-    square = shape[0] == shape[1]
-    if asked is None:
-        if protocol.excludes_self and square and not inputs.one_set:
-            raise InputError(
-                f"The {name} protocol cannot tell whether the {shape[0]:,} queries are also the "
-                "items. Pass ",
-                *(option("exclude_self", True), " if they are, and "),
-                *(option("exclude_self", False), " if not."),
-            )
-        return protocol.excludes_self and square
-    if check_switch("exclude_self", asked) and not square:
-        raise InputError(
-            argument("exclude_self"),
-            f" removes the diagonal of a square matrix, but the shape is {shape}. Pass the pairs ",
-            *("to remove as ", _PASS_IGNORE, "."),
-        )
-    return bool(asked)

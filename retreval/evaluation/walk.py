@@ -78,7 +78,7 @@ def _scored_blocks(job: Job, axis: int, share: range, memory: int) -> Iterator[S
     if not share:
         return
     engine, inputs, length = job.engine, job.inputs, job.inputs.queries.shape[1 - axis]
-    item_ids = inputs.queries.row_ids if axis else inputs.queries.column_ids
+    item_ids = inputs.item_ids(axis)
     probes = ProbeReader(
         inputs.relevance, inputs.removals, engine.backend, axis, job.depth, item_ids
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,3 +21,11 @@ class Loaded:
 
         array = np.asarray(to_numpy(self.values), dtype=dtype)
         return array.copy() if copy else array
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedColumn(Loaded):
+    """One column of a text file, which may be scores, labels or ids: 1.1 is not the label 1.10."""
+
+    spellings: np.ndarray | None = field(default=None, repr=False)  # the cells as written
+    numbers: np.ndarray | None = field(default=None, repr=False)  # if all of them are

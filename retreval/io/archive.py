@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import zipfile
 import zlib
+from functools import cached_property
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Archive:
             }
 
     def read(self, name: str) -> np.ndarray:
-        """A member's bytes; memory-mapped, unless it is compressed."""
+        """A member's bytes: a view of the file's, unless it is compressed."""
         member = self.members[name]
         if member.flag_bits & 1:
             raise InputError(f"{name} is encrypted. Zip it again without a password.")
@@ -41,8 +42,12 @@ class Archive:
                 data += piece
         return np.frombuffer(data, np.uint8)
 
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return mapped(self._path)
+
     def _stored(self, member: zipfile.ZipInfo) -> np.ndarray:
-        whole = mapped(self._path)
+        whole = self._whole
         lengths = _LOCAL_HEADER.unpack_from(whole.data, member.header_offset)
         start = member.header_offset + _LOCAL_HEADER.size + sum(lengths)
         data = whole[start : start + member.file_size]

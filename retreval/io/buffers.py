@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from ..errors import InputError
 
 MAX_BYTES = 8 * 2**30
+LEAST_MAPPED_BYTES = 256 * 10**6
 BFLOAT16 = "bfloat16"
 
 
@@ -25,7 +27,9 @@ def check_size(size: int, what: str) -> None:
 
 
 def mapped(path: str) -> np.ndarray:
-    """The file's bytes, read only when touched."""
+    """The file's bytes. A large file's are read when touched, and change if it is rewritten."""
+    if os.path.getsize(path) < LEAST_MAPPED_BYTES:
+        return np.fromfile(path, np.uint8)
     return np.memmap(path, np.uint8, "r")
 
 

@@ -20,6 +20,8 @@ _SCALARS = frozenset({bool, int, float, str, bytes})
 class Deferred:
     """Something in a file that is read only if it is chosen."""
 
+    may_be_array = True
+
     def __init__(self, read: Callable[[], Any]) -> None:
         self._read = read
 
@@ -73,8 +75,14 @@ def _parts(content: Any) -> dict[str, Any] | None:
     return {
         _as_text(name): part
         for name, part in dict.items(content)
-        if type(name) in _SCALARS and part is not None and type(part) not in _SCALARS
+        if type(name) in _SCALARS and _may_be_array(part)
     }
+
+
+def _may_be_array(part: Any) -> bool:
+    if part is None or type(part) in _SCALARS or isinstance(part, type):
+        return False
+    return not isinstance(part, Deferred) or part.may_be_array
 
 
 def _is_array(items: list[Any] | tuple[Any, ...]) -> bool:
@@ -116,7 +124,10 @@ def _from_cells(cells: Iterable[Any]) -> np.ndarray:
     if not set(map(type, cells)) <= _SCALARS:
         cells = [_as_scalar(cell, at) for at, cell in enumerate(cells)]
     if set(map(type, cells)) <= {bool, int, float}:
-        return np.array(cells)
+        numbers = np.array(cells)
+        # numpy would round integers beyond int64 into each other.
+        if numbers.dtype.kind != "f" or float in set(map(type, cells)):
+            return numbers
     for at, cell in enumerate(cells):
         if cell != cell:
             raise InputError(f"cell {at} is NaN, among text. Fill it in.")

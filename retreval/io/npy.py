@@ -23,7 +23,7 @@ class _Header(NamedTuple):
 def read(path: str) -> Any:
     data = mapped(path)
     header = _header(data)
-    if header.dtype.hasobject or 0 in header.shape:
+    if header.dtype.hasobject or 0 in header.shape or not isinstance(data, np.memmap):
         return from_bytes(data)
     check_complete(len(data) - header.size, header.dtype, header.shape)
     return np.load(path, mmap_mode="r", allow_pickle=False)

@@ -18,7 +18,7 @@ from .archive import Archive
 from .buffers import BFLOAT16, array_over, cell_count, check_size, mapped, widen_bfloat16
 from .contents import resolved
 from .pickles.pkl import CONTAINERS, as_file
-from .pickles.unpickling import Record, stand_ins, unpickle
+from .pickles.unpickling import Record, remarks, stand_ins, unpickle
 
 # The pickled number with which the format from before torch 1.6 starts.
 LEGACY_SIGNATURE = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
@@ -46,10 +46,10 @@ class _Storage(NamedTuple):
     read: Callable[[], np.ndarray]
 
 
-def read(path: str) -> Any:
+def read(path: str, may_skip: bool) -> Any:
     data = mapped(path)
     if data[:2].tobytes() != b"PK":
-        return _read_legacy(data)
+        return _read_legacy(data, may_skip)
     archive = Archive(path)
     pickled = next(name for name in archive.members if name.endswith("/data.pkl"))
     folder = pickled.removesuffix("data.pkl")
@@ -62,10 +62,10 @@ def read(path: str) -> Any:
         _, kind, key, *_ = reference
         return _Storage(kind.name, partial(read_member, folder + "data/" + key))
 
-    return unpickle(as_file(archive.read(pickled)), _ALLOWED, storage)
+    return unpickle(as_file(archive.read(pickled)), _ALLOWED, storage, may_skip)
 
 
-def _read_legacy(data: np.ndarray) -> Any:
+def _read_legacy(data: np.ndarray, may_skip: bool) -> Any:
     """Three pickles of preamble, the content, the storages' keys, then each storage's bytes."""
     cell_sizes: dict[str, int] = {}
     stored: dict[str, np.ndarray] = {}
@@ -78,7 +78,7 @@ def _read_legacy(data: np.ndarray) -> Any:
         return _Storage(kind.name, lambda: stored[key])
 
     file = as_file(data)
-    *_, content, keys = (unpickle(file, _ALLOWED, storage) for _ in range(5))
+    *_, content, keys = (unpickle(file, _ALLOWED, storage, may_skip) for _ in range(5))
     start = file.tell()
     for key in keys:
         size = array_over(data[start:], "<u8", ()).item() * cell_sizes[key]
@@ -105,15 +105,25 @@ def _tensor(record: Record) -> np.ndarray:
     return -array if more and more[0] and more[0].get("neg") else array
 
 
+def _values_and_indices(record: Record) -> dict[str, Any]:
+    return dict(zip(("values", "indices"), record.arguments[0], strict=True))
+
+
+_WITH_INDICES = [f"torch.return_types.{name}" for name in ("topk", "sort", "max", "min")]
+_NUMBER_TYPES = "float16 bfloat16 float32 float64 int8 int16 int32 int64 uint8 bool"
+
 _ALLOWED = {
     **CONTAINERS,
+    # What training scripts save beside their tensors.
+    **remarks("torch.device", "torch.torch_version.TorchVersion", "argparse.Namespace"),
+    **remarks(*(f"torch.{name}" for name in _NUMBER_TYPES.split())),
     **stand_ins(
         {
             "torch._utils._rebuild_tensor_v2": _tensor,
             "torch._utils._rebuild_tensor_v3": _tensor,
             "torch._utils._rebuild_parameter": lambda record: resolved(record.arguments[0]),
             "torch.Size": lambda record: record.arguments[0],
-            "torch.device": None,
+            **dict.fromkeys(_WITH_INDICES, _values_and_indices),
             **dict.fromkeys(_TYPES),
         }
     ),

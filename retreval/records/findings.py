@@ -18,6 +18,8 @@ class Method(NamedTuple):
     alpha: float
     permutations: int
     seed: int
+    # Fields added since the first release have defaults, which its pickles then get.
+    baseline: str | None = None
 
     def test_for(self, metric: Metric) -> str:
         """The t-test is about means, and says nothing of medians."""
@@ -43,14 +45,15 @@ class Contest(NamedTuple):
 
     figures: list[float]
     intervals: list[tuple[float, float]]
-    differences: dict[tuple[int, int], Difference]  # (later, earlier): later minus earlier
+    differences: dict[tuple[int, int], Difference]  # (system, baseline), for the pairs tested
     queries: int
     unpaired: int
+    groups: int | None = None  # how many were resampled, in place of the queries
 
-    def difference(self, system: int, baseline: int) -> Difference:
-        if system > baseline:
-            return self.differences[system, baseline]
-        found = self.differences[baseline, system]
+    def difference(self, system: int, baseline: int) -> Difference | None:
+        """None if that pair was not tested."""
+        if (found := self.differences.get((baseline, system))) is None:
+            return self.differences.get((system, baseline))
         interval = (0 - found.interval[1], 0 - found.interval[0])  # 0 - x is never -0.0
         return replace(
             found, mean=0 - found.mean, interval=interval, wins=found.losses, losses=found.wins

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..choices import SIDES, Side
-from ..errors import InputError, check_choice, option
+from ..errors import Hint, InputError, check_choice, option
 from ..metrics import Metric, parse_metrics
 from ..metrics.curves import Curves
 from ..protocols import Settings
@@ -27,13 +27,16 @@ class Direction:
     """What one direction's queries gave."""
 
     figures: dict[Metric, float]
-    per_query: dict[Metric, np.ndarray]  # NaN where a query was left out
+    per_query: dict[Metric, np.ndarray]  # NaN where a query was left out. Empty in a bare summary
     empty: dict[Metric, int]  # how many queries had nothing to find
     tied_share: float
     checksums: np.ndarray  # per query, of its relevant and ignored items; equal to about 1e-12
     curves: Curves | None
     # Fields added since the first release have defaults, which its pickles then get.
     id_checksums: np.ndarray | None = None  # the same over the items' ids, in any order
+    judged_checksums: np.ndarray | None = (
+        None  # of the judged non-relevant items, if they were read
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,14 @@ class Outcome:
             self.directions
         )
 
+    def require_per_query(self, subject: str = "This result") -> None:
+        if not all(found.per_query for found in self.directions.values()):
+            raise InputError(
+                f"{subject} holds only the figures, as JSON output does, and no per-query values. ",
+                "Evaluate again, and keep it with ",
+                Hint("retreval.save.", "--save FILE."),
+            )
+
     def side(self, direction: str | None) -> Side:
         """The direction that a caller means. Where there is only one, it needs no naming."""
         if direction is None and len(self.directions) == 1:
@@ -87,9 +98,14 @@ class Outcome:
             "ignore": "yes" if settings.ignores else "no",
             "exclude_self": "yes" if settings.exclude_self else "no",
             "lower_is_better": "yes" if settings.lower_is_better else "no",
-            "version": __version__,
+            "judged_only": "yes" if settings.judged_only else None,
+            "tie_order": "id"
+            if settings.ties_by_id and settings.ties in ("first", "last")
+            else None,
+            "rescore": settings.rescoring,
+            "version": settings.version or __version__,
         }
-        return "|".join(f"{key}:{value}" for key, value in parts.items())
+        return "|".join(f"{key}:{value}" for key, value in parts.items() if value is not None)
 
     def to_dict(self) -> dict[str, Any]:
         def by_side(value_of: Callable[[Direction], Any]) -> dict[str, Any]:

@@ -22,11 +22,14 @@ class Dense(Source):
     ) -> None:
         self._matrix, self._is_mask = matrix, is_mask
         self._lowest = 0.0 if refuses_negative else -math.inf
-        self.shape = matrix.shape
+        self.shape, self.has_met_negative = matrix.shape, False
         self.grade_type, self.device_name = type_name(matrix.values), device_of(matrix.values)
         self.bytes_per_cell = matrix.values.dtype.itemsize + (
             4 if self.grade_type == "bool" else 12
         )
+
+    def pooled(self) -> Source | None:
+        return None if self.grade_type.startswith(("bool", "uint")) else _Negative(self._matrix)
 
     def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
         lists = Lists(backend, *backend.nonzero_in_rows(self._matrix.rows(axis, start, stop)))
@@ -41,7 +44,10 @@ class Dense(Source):
             return Lists(backend, lists.bounds, lists.items)
         if self._is_mask or not self._lowest < lowest <= highest < math.inf:
             raise self._refusal(lists, axis, start)
-        return lists.select(backend.positions(grades > 0)) if lowest < 0 else lists  # type: ignore[operator]
+        if lowest >= 0:
+            return lists
+        self.has_met_negative = True
+        return lists.select(backend.positions(grades > 0))  # type: ignore[operator]
 
     def _refusal(self, lists: Lists, axis: int, start: int) -> InputError:
         grades = lists.backend.to_numpy(lists.grades)
@@ -60,6 +66,12 @@ class Dense(Source):
                 "use retreval.evaluate, which counts it as 0."
             )
         return not_finite(grades[entry], place)
+
+
+class _Negative(Dense):
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+        is_negative = backend.asarray(self._matrix.rows(axis, start, stop)) < 0
+        return Listing(Lists(backend, *backend.nonzero_in_rows(is_negative)))
 
 
 def not_finite(grade: float, place: str) -> InputError:

@@ -89,3 +89,10 @@ def _nouns(clips: Table) -> list[frozenset[int]]:
             )
         classes[cell] = frozenset(map(int, cell[1:-1].split(",")))
     return [classes[cell] for cell in cells]
+
+
+def annotation_column(folder: str | os.PathLike[str], name: str) -> tuple[np.ndarray, np.ndarray]:
+    """A column of the clips' file, for the clips and for the sentences; as integers if all are."""
+    labels = read_table(Path(folder, CLIPS_FILE), required=("narration_id", name)).text(name)
+    labels = labels.astype(np.int64) if all(map(str.isdecimal, labels)) else labels
+    return labels, labels[read_annotations(folder).sentence_rows]

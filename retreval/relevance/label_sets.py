@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..backends import Backend
-from ..backends.arrays import library_of, to_numpy
+from ..backends.arrays import as_matrix, is_scipy_sparse, library_of, to_numpy
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.lists import Lists, bounds_of
 from ..errors import InputError, first_true_cell
@@ -114,6 +114,10 @@ def _split(labels: np.ndarray, counts: np.ndarray) -> Sets:
 
 
 def _label_lists(argument: str, side: Any) -> list[list[Any]]:
+    if is_scipy_sparse(side):
+        side = side.toarray()
+    elif isinstance(side, list | tuple) and side and all(map(_is_row_of_flags, side)):
+        side = as_matrix(argument, [_plain(row) for row in side], "(count, classes)")
     if getattr(side, "ndim", 0) == 2:
         side = to_numpy(side)
         if side.dtype == bool:
@@ -128,6 +132,15 @@ def _label_lists(argument: str, side: Any) -> list[list[Any]]:
     if not lists:
         raise InputError(f"{argument} must list one label, or one set of labels, for each entry.")
     return lists
+
+
+def _is_row_of_flags(row: Any) -> bool:
+    row = _plain(row)
+    return (
+        isinstance(row, list | tuple)
+        and bool(row)
+        and all(isinstance(flag, bool | np.bool_) for flag in row)
+    )
 
 
 def _as_list(labels: Any) -> list[Any]:

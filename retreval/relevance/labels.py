@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import partial
 from numbers import Number
 from typing import Any
 
@@ -11,8 +13,10 @@ import numpy as np
 from ..backends import HOST, Backend
 from ..backends.arrays import is_scipy_sparse, to_numpy
 from ..backends.lists import Lists, bounds_of
-from ..errors import InputError
+from ..errors import InputError, warn
 from .readers import CachingSource, Listing
+
+_SINGLE = (str, bytes, Number, np.generic, type(None))
 
 
 class EqualLabels(CachingSource):
@@ -29,12 +33,20 @@ class EqualLabels(CachingSource):
 
 def as_labels(argument: str, labels: Any) -> np.ndarray:
     """One label an entry, or one multi-hot row."""
+    if isinstance(labels, np.ndarray) and np.any(getattr(labels, "mask", False)):
+        raise InputError(
+            f"{argument} is a masked array, whose mask would be lost. Give every entry a label."
+        )
     try:
-        array = labels.toarray() if is_scipy_sparse(labels) else to_numpy(labels)
+        if isinstance(labels, list | tuple) and all(
+            issubclass(kind, _SINGLE) for kind in set(map(type, labels))
+        ):
+            # numpy would pad all text to the longest, and round large integers into each other.
+            array = np.fromiter(labels, object, len(labels))
+        else:
+            array = labels.toarray() if is_scipy_sparse(labels) else to_numpy(labels)
     except (ValueError, TypeError, RuntimeError) as error:
         raise _not_single_labels(argument) from error
-    if array.dtype.kind in "US" and not isinstance(labels, np.ndarray):
-        array = np.array(labels, dtype=object)  # numpy would spell a NaN among text as "nan"
     if array.ndim not in (1, 2) or array.size == 0:
         raise InputError(
             f"{argument} has shape {array.shape}, but must be (count,), or (count, classes) for "
@@ -51,6 +63,7 @@ def as_labels(argument: str, labels: Any) -> np.ndarray:
 def number_labels(arguments: Sequence[str], sides: Sequence[Sequence[Any]]) -> list[np.ndarray]:
     """Each side's labels as numbers from 0, which are equal where the labels are."""
     kinds = []
+    texts: set[str] = set()
     for argument, labels in zip(arguments, sides, strict=True):
         try:
             distinct = dict.fromkeys(labels)
@@ -61,13 +74,27 @@ def number_labels(arguments: Sequence[str], sides: Sequence[Sequence[Any]]) -> l
             at = next(at for at, held in enumerate(labels) if held is label)
             seen = "NaN" if isinstance(label, float) else label
             raise InputError(f"{argument} holds {seen} as label number {at}. Give it a label.")
+        texts.update(label for label in distinct if isinstance(label, str) and not label.isascii())
         kinds.append({_kind(label) for label in distinct})
     if all(kinds) and kinds[0].isdisjoint(kinds[1]):
         raise InputError(
             f"{arguments[0]} holds {min(kinds[0])} and {arguments[1]} holds {min(kinds[1])}, which "
             "are never equal. Convert one of them."
         )
+    warn_of_look_alikes(texts, partial(unicodedata.normalize, "NFC"), "Unicode form")
     return number_values(sides)
+
+
+def warn_of_look_alikes(labels: Iterable[str], fold: Callable[[str], str], difference: str) -> None:
+    """Typed labels often differ by accident, but generated ones may differ in nothing else."""
+    spellings: dict[str, str] = {}
+    for label in sorted(labels):
+        if (first := spellings.setdefault(fold(label), label)) != label:
+            warn(
+                f"The labels {first!a} and {label!a} differ only in {difference}, and count as "
+                "two. If they are one, spell them alike."
+            )
+            return
 
 
 def number_values(sides: Iterable[Iterable[Hashable]]) -> list[np.ndarray]:

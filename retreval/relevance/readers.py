@@ -40,6 +40,14 @@ class Source(ABC):
     bytes_per_cell = 0  # what `read` takes, at worst, where nothing is kept
     device_name = "cpu"  # where the caller's grades live
 
+    def pooled(self) -> Source | None:
+        """The pairs with a negative grade, if there are any."""
+        return None
+
+    def judged_zeros(self) -> Source | None:
+        """The pairs that qrels list with grade 0. None where all are judged, as in a matrix."""
+        return None
+
     def kept(self, backend: Backend, axis: int) -> Listing | None:
         """The lists of all queries along `axis`, unless they are made again for each block."""
         return None

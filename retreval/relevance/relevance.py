@@ -5,23 +5,39 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..backends.arrays import is_scipy_sparse
-from ..errors import InputError
+from ..errors import InputError, first_true
 from ..ids.entries import Entries, entries_from_dict
+from ..ids.frames import split_ids
 from ..ids.loaded import Loaded
-from ..ids.matching import positions_of
+from ..ids.long_tables import Columns, grade_entries, is_long_table
+from ..ids.matching import NO_IDS, Ids, places_of
 from ..scores.matrix import Matrix
-from .label_sets import LabelSets, number_sets, sets_of_multi_hot
-from .labels import EqualLabels, as_labels, number_labels, number_values
+from .dense import not_finite
+from .label_inputs import sets_of_kinds, sources_of_labels
+from .label_sets import LabelSets
 from .pairs import pairs_of_indices, pairs_of_matrix, pairs_of_sparse
 from .readers import Source
 
-_LABELS = ("query_labels", "item_labels")
-_CAMERAS = ("cameras[0]", "cameras[1]")
+
+class Judgments(NamedTuple):
+    """All that a `Relevance` holds."""
+
+    source: Source
+    ids: tuple[Ids, Ids] = NO_IDS
+    ignored: Source | None = None
+    one_set: bool = False  # the queries are also the items
+    is_qrels: bool = False  # the columns are only the documents that it lists
+    has_sentence_rows: bool = False
+    as_scores: Entries | None = None  # it is from a file that could also be a run
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,13 +47,16 @@ class Relevance:
     It keeps what does not depend on the scores, on each device that it is used on.
     """
 
+    # Pickles name these fields. One added since the first release needs a default.
     _source: Source
     row_ids: np.ndarray | None = None
     column_ids: np.ndarray | None = None
     sentence_rows: np.ndarray | None = None  # from_epic: each sentence's clip row
     _ignored: Source | None = None
-    _one_set: bool = False  # the queries are also the items
-    _judged_only: bool = False  # the columns are not the whole collection
+    _one_set: bool = False
+    _judged_only: bool = False
+    _id_origins: tuple[Any, Any] = ("given", "given")
+    _as_scores: Entries | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self._source, Source):
@@ -53,18 +72,19 @@ class Relevance:
     @classmethod
     def from_dense(cls, grades: Any) -> Relevance:
         """A (queries, items) array or scipy sparse matrix. Its positive entries are copied."""
-        loaded = grades if isinstance(grades, Loaded) else Loaded(grades)
-        if is_scipy_sparse(loaded.values):
-            pairs = pairs_of_sparse(loaded.values)
-        else:
-            pairs = pairs_of_matrix(Matrix(loaded.values, argument="relevance"))
-        return cls(pairs, loaded.row_ids, loaded.column_ids)
+        if is_long_table(grades):
+            return cls.from_table(grades)
+        if holds_sparse(grades):
+            values, ids = split_ids("relevance", grades)
+            return relevance_of(Judgments(pairs_of_sparse(values), ids))
+        matrix = Matrix(grades, argument="relevance")
+        return relevance_of(Judgments(pairs_of_matrix(matrix), matrix.ids))
 
     @classmethod
     def from_pairs(
         cls, rows: Any, columns: Any, grades: Any = None, shape: tuple[int, int] | None = None
     ) -> Relevance:
-        """The relevant pairs by index, each of grade 1 unless `grades` says otherwise."""
+        """The judged pairs by index, each of grade 1 unless `grades` says otherwise."""
         return cls(pairs_of_indices(rows, columns, grades, shape))
 
     @classmethod
@@ -77,25 +97,8 @@ class Relevance:
         item_cameras)`, pairs of equal label and camera are ignored.
         """
         given = (query_labels, query_labels if item_labels is None else item_labels)
-        ids = [labels.row_ids if isinstance(labels, Loaded) else None for labels in given]
-        queries, items = sides = list(map(as_labels, _LABELS, given))
-        if queries.shape[1:] != items.shape[1:]:
-            raise InputError(
-                f"query_labels has shape {queries.shape} and item_labels {items.shape}, but both "
-                "must be flat, or both multi-hot over the same classes."
-            )
-        ignored = None
-        if queries.ndim == 2:
-            if cameras is not None:
-                raise InputError("cameras needs one identity an entry, not multi-hot labels.")
-            query_sets, item_sets = map(sets_of_multi_hot, _LABELS, sides)
-            source: Source = LabelSets([(query_sets, item_sets)], graded=False)
-        else:
-            classes = number_labels(_LABELS, [side.tolist() for side in sides])
-            source = EqualLabels(*classes)
-            if cameras is not None:
-                ignored = _same_camera(classes, ids, cameras)
-        return cls(source, ids[0], ids[1], _ignored=ignored, _one_set=item_labels is None)
+        source, ignored, ids = sources_of_labels(given, cameras)
+        return relevance_of(Judgments(source, ids, ignored, one_set=item_labels is None))
 
     @classmethod
     def from_label_sets(cls, label_sets: Sequence[tuple[Any, Any]]) -> Relevance:
@@ -103,22 +106,8 @@ class Relevance:
 
         Each entry is one label or a collection of labels. Two empty sets have index 0.
         """
-        if not (isinstance(label_sets, Sequence) and label_sets and all(map(_is_pair, label_sets))):
-            raise InputError(
-                "label_sets must be a list with one (query_labels, item_labels) pair for each kind "
-                "of label, such as [(query_verbs, item_verbs), (query_nouns, item_nouns)]."
-            )
-        kinds = [
-            number_sets([f"label_sets[{kind}][{side}]" for side in (0, 1)], sides)
-            for kind, sides in enumerate(label_sets)
-        ]
-        shapes = [(len(queries), len(items)) for queries, items in kinds]
-        if len(set(shapes)) > 1:
-            raise InputError(
-                f"label_sets lists {' and '.join(map(str, shapes))} (queries, items), but every "
-                "kind of label must cover the same queries and items."
-            )
-        return cls(LabelSets(kinds, graded=True))
+        kinds, ids = sets_of_kinds(label_sets)
+        return relevance_of(Judgments(LabelSets(kinds, graded=True), ids))
 
     @classmethod
     def from_epic(cls, folder: str | os.PathLike[str]) -> Relevance:
@@ -138,39 +127,64 @@ class Relevance:
         )
 
     @classmethod
-    def from_dict(cls, qrels: Mapping[Any, Mapping[Any, float]]) -> Relevance:
-        """`{query: {document: grade}}`, for a run with ids. Ids are compared as text."""
-        entries = qrels if isinstance(qrels, Entries) else entries_from_dict("relevance", qrels)
-        # Sorted, so that the same judgements in another order are the same relevance.
-        documents = sorted(set(entries.documents.tolist()))
-        _, columns = number_values([documents, entries.documents.tolist()])
-        rows = np.arange(len(entries.query_ids)).repeat(np.diff(entries.offsets))
-        shape = (len(entries.query_ids), len(documents))
-        pairs = pairs_of_indices(rows, columns, entries.values, shape)
-        return cls(pairs, entries.query_ids, np.array(documents, dtype=object), _judged_only=True)
+    def from_dict(cls, qrels: Mapping[Any, Any]) -> Relevance:
+        """`{query: {document: grade}}`, or `{query: {document, …}}` for grade 1. Ids are text."""
+        return relevance_of(qrels_of(entries_from_dict("relevance", qrels, are_grades=True)[0]))
+
+    @classmethod
+    def from_table(
+        cls, table: Any, query: Any = None, item: Any = None, grade: Any = None
+    ) -> Relevance:
+        """A pandas or polars table with one row a pair. Columns with usual names need no naming.
+
+        With no column of grades, each is 1.
+        """
+        return relevance_of(
+            qrels_of(grade_entries("The table", table, Columns(query, item, None, None, grade)))
+        )
 
 
-def _is_pair(value: object) -> bool:
-    return isinstance(value, tuple | list) and len(value) == 2
-
-
-def _same_camera(
-    classes: list[np.ndarray], ids: list[np.ndarray | None], cameras: Any
-) -> EqualLabels:
-    if not _is_pair(cameras):
-        raise InputError("cameras must be a pair: (query_cameras, item_cameras).")
-    sides = []
-    for argument, given, identities, wanted in zip(_CAMERAS, cameras, classes, ids, strict=True):
-        side = as_labels(argument, given)
-        if wanted is not None and isinstance(given, Loaded) and given.row_ids is not None:
-            side = side[positions_of(wanted, given.row_ids, "row", ("the labels", "the cameras"))]
-        if side.shape != identities.shape:
-            raise InputError(
-                f"{argument} has shape {side.shape}, but must have one camera for each of the "
-                f"{identities.size:,} labels."
-            )
-        sides.append(side.tolist())
-    numbered = zip(classes, number_labels(_CAMERAS, sides), strict=True)
-    return EqualLabels(
-        *number_values(zip(ids.tolist(), seen.tolist(), strict=True) for ids, seen in numbered)
+def judgments_of(relevance: Relevance) -> Judgments:
+    """For the rest of the package."""
+    origins = relevance._id_origins
+    return Judgments(
+        relevance._source,
+        (Ids(relevance.row_ids, origins[0]), Ids(relevance.column_ids, origins[1])),
+        *(relevance._ignored, relevance._one_set, relevance._judged_only),
+        relevance.sentence_rows is not None,
+        relevance._as_scores,
     )
+
+
+def relevance_of(judged: Judgments) -> Relevance:
+    (rows, columns), flags = judged.ids, (judged.one_set, judged.is_qrels)
+    origins = (rows.origin, columns.origin)
+    return Relevance(
+        judged.source,
+        rows.names,
+        columns.names,
+        None,
+        judged.ignored,
+        *flags,
+        origins,
+        judged.as_scores,
+    )
+
+
+def qrels_of(entries: Entries, file: str | None = None) -> Judgments:
+    if not entries.documents.size:
+        raise InputError(f"{file or 'relevance'} is empty: it lists no document.")
+    if (at := first_true(~np.isfinite(entries.values))) is not None:
+        raise not_finite(entries.values[at], entries.name(at))
+    # Sorted, so that the same judgments in another order are the same relevance.
+    documents = np.array(sorted(set(entries.documents.tolist())), dtype=object)
+    shape = (len(entries.query_ids), len(documents))
+    pairs = pairs_of_indices(
+        entries.queries, places_of(entries.documents, documents), entries.values, shape
+    )
+    pairs.file = file
+    return Judgments(pairs, (Ids(entries.query_ids), Ids(documents)), is_qrels=True)
+
+
+def holds_sparse(given: object) -> bool:
+    return is_scipy_sparse(given.values if isinstance(given, Loaded) else given)

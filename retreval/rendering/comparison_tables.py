@@ -100,7 +100,10 @@ def describe_test(findings: Findings) -> str:
         for name, metric in findings.metrics.items()
         if method.test_for(metric) != method.test
     ]
-    return f"{names[method.test]}{''.join(exceptions)}, Holm-adjusted p < {method.alpha:g}"
+    by_group = " by group" * any(contest.groups for contest in findings.contests.values())
+    against = "" if method.baseline is None else f" against {method.baseline}"
+    test = names[method.test] + by_group + against + "".join(exceptions)
+    return f"{test}, Holm-adjusted p < {method.alpha:g}"
 
 
 def comparison_notes(findings: Findings) -> list[str]:
@@ -111,11 +114,21 @@ def comparison_notes(findings: Findings) -> list[str]:
                 f"{direction} for which some system has no value: {contest.unpaired:,}, left out "
                 "for all"
             )
-        if contest.queries == 1:
-            notes.append(f"{name}, {direction}: one query is too few for a test or an interval")
+        if contest.groups:
+            notes.append(
+                f"{direction}: {contest.groups:,} groups, each resampled and swapped whole"
+            )
+        if (contest.groups or contest.queries) == 1:
+            unit = "group" if contest.groups else "query"
+            notes.append(f"{name}, {direction}: one {unit} is too few for a test or an interval")
         if metric.definition.is_rank:
             notes.append(f"{name}: lower is better")
-    outcomes = findings.outcomes.items()
+    outcomes, compared = findings.outcomes.items(), findings.metrics.values()
+    for system, outcome in outcomes:
+        if rest := [name for name, of in outcome.settings.metrics.items() if of not in compared]:
+            notes.append(
+                f"{system}: not compared, since another system lacks it: {', '.join(rest)}"
+            )
     notes += _attributed({system: query_notes(outcome) for system, outcome in outcomes})
     notes += _attributed(
         {system: [f"signature: {outcome.signature}"] for system, outcome in outcomes}
@@ -149,7 +162,7 @@ def _figures(
         if len(contests) > 1 or system == other:
             return False
         found = contests[0].difference(system, other)
-        return found.significant and sign * found.mean > 0
+        return found is not None and found.significant and sign * found.mean > 0
 
     cells = []
     for system, figure in enumerate(figures):

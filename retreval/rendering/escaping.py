@@ -8,6 +8,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 # An underscore between two letters or digits is never emphasis, and metric names have one.
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
+_SYMBOLS = "→←↔↑↓±×≤≥≈∞αβγδεθλμστφωΔ"
+_SYMBOL_NAMES = (
+    "rightarrow leftarrow leftrightarrow uparrow downarrow pm times leq geq approx infty "
+    "alpha beta gamma delta epsilon theta lambda mu sigma tau phi omega Delta"
+)
 _LATEX_SYNTAX = str.maketrans(
     {
         **{character: "\\" + character for character in "&%$#_{}"},
@@ -19,6 +24,12 @@ _LATEX_SYNTAX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        # Not every LaTeX set-up has these as text.
+        **{
+            symbol: f"$\\{name}$"
+            for symbol, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)
+        },
+        "−": "$-$",
     }
 )
 

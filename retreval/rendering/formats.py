@@ -34,6 +34,7 @@ def fixed(value: float, decimals: int, sign: str = "") -> str:
 class Style(NamedTuple):
     percent: bool = False
     exact: bool = False  # every digit and bare names, for a program to read
+    digits: int | None = None  # after the point
 
     def factor(self, metric: Metric) -> int:
         return 100 if self.percent and metric.definition.is_fraction else 1
@@ -48,4 +49,4 @@ class Style(NamedTuple):
         if self.exact:
             return Number(repr(float(value) * factor))
         decimals = 2 if factor > 1 or metric.definition.is_rank else 4
-        return Number(fixed(value * factor, decimals, sign))
+        return Number(fixed(value * factor, decimals if self.digits is None else self.digits, sign))

@@ -6,6 +6,7 @@ import csv
 import io
 from collections.abc import Callable, Sequence
 from html import escape
+from itertools import groupby
 from typing import NamedTuple
 
 from .escaping import for_csv, for_latex, for_markdown, for_terminal
@@ -33,10 +34,18 @@ class Table(NamedTuple):
     notes: Sequence[str] = ()
     caption: str = ""
     labels: int = 1  # how many columns are aligned to the left
+    # Rows above the header, with a cell a column. Equal neighbours under one heading are merged.
+    upper: Sequence[Sequence[str]] = ()
 
     def text(self) -> str:
-        columns = []
-        for at, column in enumerate(zip(*self._lines(), strict=True)):
+        columns, headings = (
+            [],
+            [
+                [name for name, span in row for name in [name] + [""] * (span - 1)]
+                for row in self._spans()
+            ],
+        )
+        for at, column in enumerate(zip(*headings, self.header, *self.rows, strict=True)):
             marks = [cell.marks if isinstance(cell, Number) else "" for cell in column]
             cells = [for_terminal(_text_of(cell)) for cell in column]
             align = str.ljust if at < self.labels else str.rjust
@@ -71,7 +80,9 @@ class Table(NamedTuple):
     def latex(self) -> str:
         """A `table` that needs the booktabs package. The notes follow as comments."""
         # A mark takes no width, so that the digits of marked and unmarked numbers line up.
-        header, *rows = self._styled(for_latex, r"\textbf{{{}}}", r"\rlap{{$^{{{}}}$}}", "$-$")
+        header, *rows = self._replace(upper=())._styled(
+            for_latex, r"\textbf{{{}}}", r"\rlap{{$^{{{}}}$}}", "$-$"
+        )
         has_blocks = not all(row[0] for row in rows)
         is_wide = max(map(len, self._replace(caption="", notes=()).text().split("\n"))) > _NARROW
         environment = "table*" if is_wide else "table"
@@ -79,7 +90,7 @@ class Table(NamedTuple):
         lines += [r"\footnotesize\setlength{\tabcolsep}{3pt}"] if is_wide else []
         lines += [rf"\caption{{{for_latex(self.caption)}}}"] if self.caption else []
         lines += [rf"\begin{{tabular}}{{{self._latex_columns()}}}", r"\toprule"]
-        lines += [" & ".join(header) + r" \\"]
+        lines += [*map(_latex_headings, self._spans()), " & ".join(header) + r" \\"]
         for at, row in enumerate(rows):
             lines += [r"\midrule"] if at == 0 or (has_blocks and row[0]) else []
             lines += [" & ".join(row) + r" \\"]
@@ -95,7 +106,20 @@ class Table(NamedTuple):
         return text.getvalue().removesuffix("\n")
 
     def _lines(self) -> list[Sequence[Cell]]:
-        return [self.header, *self.rows]
+        """With each column's headings joined into one."""
+        header = [
+            " ".join(filter(None, names)) for names in zip(*self.upper, self.header, strict=True)
+        ]
+        return [header, *self.rows]
+
+    def _spans(self) -> list[list[tuple[str, int]]]:
+        return [
+            [
+                (path[-1], len(list(columns)))
+                for path, columns in groupby(zip(*self.upper[: depth + 1], strict=True))
+            ]
+            for depth in range(len(self.upper))
+        ]
 
     def _styled(
         self, inert: Callable[[str], str], bold: str, superscript: str, minus: str = "-"
@@ -116,6 +140,15 @@ class Table(NamedTuple):
             columns += "l" if at < self.labels else "r"
             columns += rf"@{{\hspace{{{1 + 0.4 * marks:.1f}em}}}}" if marks else ""
         return columns
+
+
+def _latex_headings(spans: list[tuple[str, int]]) -> str:
+    cells, rules, column = [], "", 1
+    for name, span in spans:
+        cells.append(rf"\multicolumn{{{span}}}{{c}}{{{for_latex(name)}}}")
+        rules += rf" \cmidrule(lr){{{column}-{column + span - 1}}}" if name else ""
+        column += span
+    return " & ".join(cells) + r" \\" + rules
 
 
 def _text_of(cell: Cell) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..backends import Array
+from ..backends import Array, Backend
 from ..backends.arrays import MAX_SIDE
 from ..ranking.contract import Best, Probes, Ranks, Rows
 from ..ranking.engine import Engine
@@ -32,7 +32,7 @@ class WholeBlock(Block):
     """Every query has a score for every item."""
 
     @abstractmethod
-    def take(self, queries: np.ndarray, items: np.ndarray) -> WholeBlock:
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> WholeBlock:
         """These queries, with all the items in this order."""
 
     @abstractmethod
@@ -55,8 +55,9 @@ class MatrixBlock(WholeBlock):
             else MatrixBlock(self.values[start:stop, :])
         )
 
-    def take(self, queries: np.ndarray, items: np.ndarray) -> MatrixBlock:
-        return MatrixBlock(take_cells(self.values, queries, items))
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> MatrixBlock:
+        cells = (backend.asarray(queries[:, None]), backend.asarray(items))
+        return MatrixBlock(backend.asarray(self.values)[cells])
 
     def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
         return engine.rank(Rows(self.values), probes, lower_is_better)

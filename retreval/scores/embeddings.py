@@ -13,6 +13,7 @@ from ..backends.arrays import device_of, is_float, to_numpy, type_name
 from ..backends.budget import cut_evenly
 from ..choices import SIMILARITIES, Similarity
 from ..errors import InputError, check_choice
+from ..ids.matching import Ids, order_of
 from .blocks import Block, MatrixBlock
 from .matrix import Matrix
 from .source import BlockReader, Demand, Scores
@@ -35,30 +36,41 @@ class Embeddings(Scores):
     """The similarities of `queries` to `items`, or to themselves, without the score matrix.
 
     Both are (count, dimensions). `similarity` is "cosine", "dot", "euclidean" or "hamming", which
-    takes booleans, 0/1 or ±1; under the last two, the nearest item ranks first.
+    takes booleans, 0/1 or ±1; under the last two, the nearest item ranks first. With ids, they are
+    matched by id to a relevance that has any. A data frame's index and a file's ids serve too.
     """
 
     is_similarity = True
 
-    def __init__(self, queries: Any, items: Any = None, similarity: Similarity = "cosine") -> None:
-        self._similarity = check_choice("similarity", similarity, SIMILARITIES)
+    def __init__(
+        self,
+        queries: Any,
+        items: Any = None,
+        similarity: Similarity = "cosine",
+        query_ids: Any = None,
+        item_ids: Any = None,
+    ) -> None:
+        self.similarity = check_choice("similarity", similarity, SIMILARITIES)
         self.one_set = items is None
-        first = Matrix(queries, argument="queries", axes="(count, dimensions)")
-        second = (
-            first if items is None else Matrix(items, argument="items", axes="(count, dimensions)")
-        )
-        if first.shape[1] != second.shape[1]:
-            raise InputError(
-                f"queries has shape {first.shape} and items {second.shape}, but both must be "
-                "(count, dimensions), with equal dimensions."
+        first = second = Matrix(queries, argument="queries", axes="(count, dimensions)")
+        if items is not None:
+            second = _with_dimensions_of(
+                first, Matrix(items, argument="items", axes="(count, dimensions)")
             )
-        self.shape = (first.shape[0], second.shape[0])
-        self.row_ids, self.column_ids = first.row_ids, second.row_ids
-        self._sides: tuple[Array, ...] = (first.values, second.values)
+        self.shape, self.ids = (first.shape[0], second.shape[0]), (first.ids[0], second.ids[0])
+        self.ids = self.with_ids(query_ids, item_ids).ids
+        if self.one_set and (query_ids is None) != (item_ids is None):
+            self.ids = (self.ids[query_ids is None],) * 2
+        self._sides: tuple[Array, ...] = (first.values, second.rows(0, 0, self.shape[1]))
         self._type = self._checked_type()
 
     def sample(self) -> Array:
         return max(self._sides, key=lambda side: device_of(side) != "cpu")
+
+    def vectors(self, side: int, chosen: slice | np.ndarray) -> Array:
+        """Some of the queries (side 0) or items, as the caller gave them."""
+        picked = self.picks[side]
+        return self._sides[side][chosen if picked is None else picked[chosen], :]
 
     def explain_nan(self) -> None:
         self._checked_type()
@@ -133,7 +145,7 @@ class Embeddings(Scores):
             not backend.on_gpu
         ):  # a download on a worker's thread would not follow the caller's stream
             sides = tuple(side if device_of(side) == "cpu" else to_numpy(side) for side in sides)
-        centre = self._centre(backend) if self._similarity == "euclidean" else None
+        centre = self._centre(backend) if self.similarity == "euclidean" else None
 
         def vectors(side: int, chosen: slice | np.ndarray) -> Array:
             picked = self.picks[side]
@@ -142,23 +154,25 @@ class Embeddings(Scores):
 
         return partial(vectors, axis), partial(vectors, 1 - axis)
 
-    def shown(self, backend: Backend, axis: int, start: int, values: np.ndarray) -> np.ndarray:
-        if self._similarity == "hamming":
+    def shown(
+        self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
+    ) -> np.ndarray:
+        if self.similarity == "hamming":
             return (values - self._sides[0].shape[1]) / 2
-        if self._similarity != "euclidean":
+        if self.similarity != "euclidean":
             return values
-        queries = self.factors(backend, axis)[0](slice(start, start + len(values)))
+        queries = self.factors(backend, axis)[0](slice(start, start + len(bounds) - 1))
         squares = backend.squared_lengths(backend.cast(queries[:, :-1], "float64"))
-        return np.minimum(2 * values - backend.to_numpy(squares)[:, None], 0)
+        return np.minimum(2 * values - backend.to_numpy(squares).repeat(np.diff(bounds)), 0)
 
     def _factor(self, backend: Backend, vectors: Array, centre: Array, are_items: bool) -> Array:
         """Lengths are taken here, in each call, since the caller may have changed the vectors."""
         xp = backend.xp
-        if self._similarity == "cosine":
+        if self.similarity == "cosine":
             return unit_vectors(backend, vectors)
-        if self._similarity == "hamming":
+        if self.similarity == "hamming":
             return 2 * backend.cast(vectors > 0, self._type) - 1
-        if self._similarity == "euclidean":
+        if self.similarity == "euclidean":
             # −|q − x|² / 2 is q·x − |x|² / 2, less a term that all of a query's items share.
             vectors = vectors - centre
             squares = backend.squared_lengths(vectors)[:, None]
@@ -175,13 +189,13 @@ class Embeddings(Scores):
 
     def _checked_type(self) -> str:
         """The narrowest type in which the products are sound."""
-        queries = items = check_vectors("queries", self._sides[0], self._similarity)
+        queries = items = check_vectors("queries", self._sides[0], self.similarity)
         if not self.one_set:
-            items = check_vectors("items", self._sides[1], self._similarity)
-        if self._similarity == "hamming":
+            items = check_vectors("items", self._sides[1], self.similarity)
+        if self.similarity == "hamming":
             return "float32"  # in which sums of ±1 are exact
         reach = 3 * max(queries, items)
-        greatest = {"dot": queries * items, "euclidean": reach * reach}.get(self._similarity, 1.0)
+        greatest = {"dot": queries * items, "euclidean": reach * reach}.get(self.similarity, 1.0)
         if greatest > 1e308:
             raise InputError(
                 f"The embeddings have lengths of up to {max(queries, items):g}, so their products "
@@ -190,6 +204,21 @@ class Embeddings(Scores):
         # Integers are exact in float64.
         is_wide = any(type_name(side) == "float64" or not is_float(side) for side in self._sides)
         return "float64" if is_wide or greatest > 1e38 else "float32"
+
+
+def _with_dimensions_of(queries: Matrix, items: Matrix) -> Matrix:
+    if queries.shape[1] != items.shape[1]:
+        raise InputError(
+            f"queries has shape {queries.shape} and items {items.shape}, but both must be "
+            "(count, dimensions), with equal dimensions."
+        )
+    ours, theirs = queries.column_ids, items.column_ids
+    # Two models may well name their dimensions differently.
+    if ours is None or theirs is None or set(ours).isdisjoint(theirs):
+        return items
+    return items.select(
+        None, order_of(Ids(ours, "frame"), Ids(theirs, "frame"), "column", ("queries", "items"))
+    )
 
 
 def _rows(backend: Backend, vectors: Array, chosen: slice | np.ndarray) -> Array:

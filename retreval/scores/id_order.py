@@ -18,11 +18,11 @@ from .blocks import Block, WholeBlock, rank_renumbered
 from .source import BlockReader
 
 
-def in_id_order(reader: BlockReader, item_ids: np.ndarray, bytes_per_cell: int) -> BlockReader:
+def in_id_order(reader: BlockReader, item_ids: np.ndarray) -> BlockReader:
     @cache
     def order() -> tuple[np.ndarray, np.ndarray]:
         """The items by ascending id, and each item's place among those."""
-        texts = list(map(str, item_ids.tolist()))
+        texts = item_ids.tolist()
         items = np.array(sorted(range(len(texts)), key=texts.__getitem__))
         return items, np.argsort(items)
 
@@ -31,7 +31,7 @@ def in_id_order(reader: BlockReader, item_ids: np.ndarray, bytes_per_cell: int) 
         assert isinstance(block, WholeBlock)
         return _InIdOrder(block, order)
 
-    copied = 0 if reader.in_tiles else bytes_per_cell * len(item_ids)
+    copied = 0 if reader.in_tiles else 8 * len(item_ids)
     return reader._replace(read=read, bytes_per_query=reader.bytes_per_query + copied)
 
 
@@ -56,6 +56,6 @@ class _InIdOrder(Block):
             return ranks
         queries = np.unique(backend.to_numpy(ranks.offsets).searchsorted(tied, "right") - 1)
         items, places = self.order()
-        block = self.block.take(queries, items)
+        block = self.block.take(backend, queries, items)
         again = rank_renumbered(block, engine, probes.take(queries), places, lower_is_better)
         return ranks.replacing(backend, queries, again)

@@ -9,21 +9,25 @@ import numpy as np
 
 from ..backends import Array
 from ..backends.arrays import as_matrix, device_of, to_numpy
+from ..errors import Hint, InputError
+from ..ids.frames import is_frame, split_ids
 from ..ids.loaded import Loaded
+from ..ids.long_tables import QUERY_NAMES, folded
 from .blocks import MatrixBlock, take_cells
 from .source import BlockReader, Demand, Scores
 
 # A file of more than this many budgets may not stay in the page cache.
 _LARGE_FILE_BUDGETS = 8
+_ID_COLUMNS = {"id", *(name for name in QUERY_NAMES if name.endswith("id"))}
 
 
 class Matrix(Scores):
     def __init__(
         self, values: Any, argument: str = "scores", axes: str = "(queries, items)"
     ) -> None:
-        if isinstance(values, Loaded):
-            self.row_ids, self.column_ids = values.row_ids, values.column_ids
-            values = values.values
+        if type(values) is not np.ndarray:
+            _refuse_a_column_of_ids(argument, values)
+            values, self.ids = split_ids(argument, values)
         self.values = as_matrix(argument, values, axes)
         self.shape = (self.values.shape[0], self.values.shape[1])
 
@@ -70,3 +74,24 @@ class Matrix(Scores):
             and abs(values.strides[axis]) < abs(values.strides[1 - axis])
             and values.nbytes > _LARGE_FILE_BUDGETS * memory
         )
+
+
+def _refuse_a_column_of_ids(argument: str, table: Any) -> None:
+    """It would be ranked as one more item, or taken for one more dimension."""
+    names = (
+        table.column_ids
+        if isinstance(table, Loaded)
+        else table.columns
+        if is_frame(table)
+        else None
+    )
+    for name in [] if names is None or len(names) < 2 else list(names[:3]):
+        if folded(name) in _ID_COLUMNS:
+            raise InputError(
+                f"{argument} has a column {name!r}, which holds ids and not values. With one row a "
+                "query or item, make it the index. With one row a (query, item) pair, pass the ",
+                Hint(
+                    "columns of scores and grades, and this one as indexes=.",
+                    "columns of scores and grades as FILE:COLUMN, and this one as --indexes.",
+                ),
+            )

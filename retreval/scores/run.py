@@ -3,145 +3,259 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import repeat
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Array
-from ..backends.arrays import as_matrix
+from ..backends import HOST
+from ..backends.arrays import as_matrix, as_numbers
 from ..backends.lists import bounds_of
-from ..errors import InputError, first_true, first_true_cell
+from ..errors import InputError, argument, first_true_cell
 from ..ids.entries import Entries, entries_from_dict
-from .blocks import UNJUDGED, ListBlock
-from .source import BlockReader, Demand, Scores
+from ..ids.loaded import Loaded
+from ..ids.long_tables import Columns, run_entries
+from ..ids.spelling import checked_ids
+from ..ranking.selection import rank_keys
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
+class Retrieved:
+    """All that a `Run` holds: flat arrays, query by query.
+
+    It has the items' numbers, their ids or both. With numbers, equal scores stand in their order.
+    With neither, an item's number is its place in its list.
+    """
+
+    bounds: np.ndarray
+    scores: np.ndarray
+    query_ids: np.ndarray | None = None
+    indices: np.ndarray | None = None
+    item_ids: np.ndarray | None = None  # beside `indices`: the id of each number
+    listed_ids: np.ndarray | None = None  # without `indices`: the id of each entry
+    width: int = 0  # k, if it was given
+    is_ranked: bool = False  # higher is better, whatever `lower_is_better` says
+    is_worst_first: bool = False  # as it arrived, which suggests distances
+    may_be_grades: bool = False  # it is from a file that could also be qrels
+    rescoring: str | None = None
+
+    @staticmethod
+    def of(entries: Entries, is_ranked: bool = False, may_be_grades: bool = False) -> Retrieved:
+        query_ids, bounds, documents, scores = entries
+        return Retrieved(
+            bounds,
+            scores,
+            query_ids,
+            listed_ids=documents,
+            is_ranked=is_ranked,
+            may_be_grades=may_be_grades,
+        )
+
+    def documents(self, entries: Any = slice(None)) -> Any:
+        """The ids of those entries, or None if it has none."""
+        if self.item_ids is not None and self.indices is not None:
+            return self.item_ids[self.indices[entries]]
+        return None if self.listed_ids is None else self.listed_ids[entries]
+
+    def numbered(self) -> Retrieved:
+        """With numbers for its items: if it had none, in the order of their ids."""
+        if self.listed_ids is None:
+            return self
+        item_ids, indices = np.unique(self.listed_ids, return_inverse=True)
+        order = HOST.order_segments(indices, self.bounds)
+        return replace(
+            self,
+            scores=self.scores[order],
+            indices=indices[order],
+            item_ids=item_ids,
+            listed_ids=None,
+        )
+
+    def best_first(self) -> Retrieved:
+        run = self.numbered()
+        assert run.indices is not None
+        order = HOST.order_segments(rank_keys(HOST, run.scores, False)[0], run.bounds)
+        return replace(run, scores=run.scores[order], indices=run.indices[order])
+
+    def entries(self) -> Entries:
+        """With positions, as text, for the ids that it lacks."""
+        query_ids, documents = self.query_ids, self.documents()
+        query_ids = _as_text(np.arange(len(self.bounds) - 1)) if query_ids is None else query_ids
+        return Entries(
+            query_ids,
+            self.bounds,
+            _as_text(self.indices) if documents is None else documents,
+            self.scores,
+        )
+
+
 class Run:
     """The retrieved items of each query. A relevant item that is not listed was not retrieved.
 
-    Build one with `from_topk` or `from_dict`.
+    Build one with a `from_` method, `retreval.top_k` or `retreval.load`. Ids are compared as text.
     """
 
-    _listed: Entries | tuple[np.ndarray, np.ndarray]
+    def __init__(self, retrieved: Retrieved) -> None:
+        if not isinstance(retrieved, Retrieved):
+            raise InputError("Build a Run with a from_ method, such as Run.from_dict.")
+        self._retrieved = retrieved
 
     @classmethod
-    def from_topk(cls, indices: Any, scores: Any = None) -> Run:
+    def from_topk(
+        cls, indices: Any, scores: Any = None, query_ids: Any = None, item_ids: Any = None
+    ) -> Run:
         """Two (queries, k) arrays, as FAISS or `torch.topk` give them; an index of −1 is no item.
 
-        Without `scores`, each row of `indices` is in rank order.
+        Without `scores`, each row of `indices` is in rank order. `item_ids` lists the gallery.
         """
-        items = HOST.asarray(as_matrix("indices", indices, "(queries, k)"))
-        if items.dtype.kind not in "iu":
-            raise InputError(
-                f"indices holds {items.dtype} values, but must hold integers. The order of the "
-                "arguments is (indices, scores)."
-            )
-        if scores is None:
-            values = np.broadcast_to(np.arange(items.shape[1], 0, -1), items.shape)
-        else:
-            values = HOST.asarray(as_matrix("scores", scores, "(queries, k)"))
-        if values.shape != items.shape:
-            raise InputError(
-                f"indices has shape {items.shape} and scores {values.shape}, but must be equal."
-            )
-        items = items.astype(np.int64)
-        if cell := first_true_cell(items < -1):
-            row, column = cell
-            raise InputError(
-                f"indices holds {items[row, column]} at row {row}, column {column}, but must hold "
-                "item numbers from 0, or -1 for none."
-            )
-        if cell := first_true_cell((values != values) & (items >= 0)):
-            raise InputError(
-                f"scores holds NaN at row {cell[0]}, column {cell[1]}, which has no rank. "
-                "Give it a number, or its index -1."
-            )
+        items, values = _top_arrays(indices, scores)
+        is_listed = items >= 0
+        both = is_listed[:, 1:] & is_listed[:, :-1]
+        rises, falls = (
+            (change & both).any()
+            for change in (values[:, 1:] > values[:, :-1], values[:, 1:] < values[:, :-1])
+        )
         # In the order of the items, so that ties break as they would in the whole matrix.
         order = np.argsort(items, axis=1)
         items, values = (np.take_along_axis(array, order, axis=1) for array in (items, values))
-        if cell := first_true_cell((items[:, 1:] == items[:, :-1]) & (items[:, 1:] >= 0)):
-            row, column = cell
+        is_listed = items >= 0
+        if cell := first_true_cell((items[:, 1:] == items[:, :-1]) & is_listed[:, 1:]):
+            raise InputError(f"indices lists item {items[cell]} twice in row {cell[0]}. Keep one.")
+        query_ids = None if query_ids is None else checked_ids("query_ids", query_ids, len(items))
+        item_ids = None if item_ids is None else checked_ids("item_ids", item_ids, None)
+        if item_ids is not None and (cell := first_true_cell(items >= len(item_ids))):
             raise InputError(
-                f"indices lists item {items[row, column]} twice in row {row}. Keep one."
+                f"indices holds {items[cell]} in row {cell[0]}, but ",
+                argument("item_ids"),
+                f" lists only {len(item_ids):,} ids. It must list the whole gallery.",
             )
-        return cls((items, values))
+        return cls(
+            Retrieved(
+                *(
+                    bounds_of(is_listed.sum(axis=1)),
+                    values[is_listed],
+                    query_ids,
+                    items[is_listed],
+                    item_ids,
+                ),
+                width=items.shape[1],
+                is_ranked=scores is None,
+                is_worst_first=bool(rises and not falls),
+            )
+        )
 
     @classmethod
-    def from_dict(cls, run: Mapping[Any, Mapping[Any, float]]) -> Run:
-        """`{query: {document: score}}`. Ids are compared as text."""
-        return cls(entries_from_dict("run", run))
-
-
-class RunScores(Scores):
-    """A run whose queries and items are numbered as a relevance's are."""
-
-    is_run = True
-
-    def __init__(
-        self, shape: tuple[int, int], bounds: np.ndarray, items: np.ndarray, values: np.ndarray
-    ) -> None:
-        self.shape = shape
-        self._bounds, self._items, self._values = bounds, items, values
+    def from_dict(cls, run: Mapping[Any, Any]) -> Run:
+        """`{query: {document: score}}`, or `{query: [document, …]}` with the best first."""
+        return cls(Retrieved.of(*entries_from_dict("run", run, are_grades=False)))
 
     @classmethod
-    def by_position(
-        cls, items: np.ndarray, values: np.ndarray, shape: tuple[int, int]
-    ) -> RunScores:
-        if len(items) != shape[0]:
-            raise InputError(
-                f"The run has {len(items):,} queries, but relevance has shape {shape}. "
-                "It must be (queries, all items)."
+    def from_table(
+        cls, table: Any, query: Any = None, item: Any = None, score: Any = None, rank: Any = None
+    ) -> Run:
+        """A pandas or polars table with one row a pair. Columns with usual names need no naming.
+
+        Scores order the items; ranks do if they are named, or if there are no scores.
+        """
+        return cls(
+            Retrieved.of(*run_entries("The table", table, Columns(query, item, score, rank, None)))
+        )
+
+    @property
+    def query_ids(self) -> np.ndarray | None:
+        return self._retrieved.query_ids
+
+    @property
+    def item_ids(self) -> np.ndarray | None:
+        """The ids that `indices` point into."""
+        return self._best_first.item_ids
+
+    @property
+    def indices(self) -> np.ndarray:
+        """(queries, k), best first, and ties by lower index. −1 is no item."""
+        return self._padded(self._best_first.indices, -1)
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Beside `indices`. −inf is no item."""
+        scores = self._best_first.scores
+        is_whole = scores.size == (len(self._retrieved.bounds) - 1) * self._width
+        return (
+            self._padded(scores, 0)
+            if is_whole
+            else self._padded(
+                scores.astype(scores.dtype if scores.dtype.kind == "f" else float), -np.inf
             )
-        if (row := first_true(items[:, -1] >= shape[1])) is not None:
-            raise InputError(
-                f"The run lists item {items[row, -1]} in row {row}, but relevance has shape "
-                f"{shape}. It must be (queries, all items), not only the retrieved ones."
-            )
-        listed = items >= 0
-        return cls(shape, bounds_of(listed.sum(axis=1)), items[listed], values[listed])
+        )
 
-    @classmethod
-    def by_id(cls, run: Entries, row_ids: np.ndarray, column_ids: np.ndarray) -> RunScores:
-        """Queries that `row_ids` lacks are dropped, and those that the run lacks are empty."""
-        spans = dict(zip(run.query_ids, map(slice, run.offsets, run.offsets[1:]), strict=False))
-        # With a key that is not text, a dict keeps its keys' hashes, and misses twice as fast.
-        item_of: dict[str | None, int] = {None: UNJUDGED}
-        item_of.update((str(document), item) for item, document in enumerate(column_ids))
-        items, values = [], []
-        for query in map(str, row_ids):
-            span = spans.get(query, slice(0))
-            documents, scores = run.documents[span].tolist(), run.values[span]
-            found = np.fromiter(map(item_of.get, documents, repeat(UNJUDGED)), np.int64)
-            order = _tied_in_id_order(documents, scores, found != UNJUDGED)
-            items.append(found[order])
-            values.append(scores[order])
-        bounds = bounds_of(np.array([len(listed) for listed in items]))
-        shape = (len(row_ids), len(column_ids))
-        return cls(shape, bounds, np.concatenate(items), np.concatenate(values))
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        """`{query: {document: score}}`, best first. Positions, as text, stand in for absent ids."""
+        query_ids, bounds, documents, scores = self._best_first.entries()
+        names, numbers = documents.tolist(), scores.astype(float).tolist()
+        return {
+            query: dict(zip(names[start:stop], numbers[start:stop], strict=True))
+            for query, (start, stop) in zip(query_ids, pairwise(bounds.tolist()), strict=True)
+        }
 
-    def sample(self) -> Array:
-        return self._values
+    def __repr__(self) -> str:
+        return f"Run(queries={len(self._retrieved.bounds) - 1}, k={self._width})"
 
-    def longest(self, axis: int) -> int:
-        return max(1, int(np.diff(self._bounds).max()))
+    @cached_property
+    def _best_first(self) -> Retrieved:
+        return self._retrieved.best_first()
 
-    def reader(self, axis: int, demand: Demand) -> BlockReader:
-        whole = ListBlock(self._bounds, self._values, self._items)
-        return BlockReader(whole.part, cell_bounds=self._bounds)
+    @property
+    def _width(self) -> int:
+        return self._retrieved.width or int(np.diff(self._retrieved.bounds).max(initial=0))
+
+    def _padded(self, values: Any, filler: float) -> np.ndarray:
+        is_listed = np.arange(self._width) < np.diff(self._retrieved.bounds)[:, None]
+        padded = np.full(is_listed.shape, filler, values.dtype)
+        padded[is_listed] = values
+        return padded
 
 
-def _tied_in_id_order(documents: list[str], scores: np.ndarray, judged: np.ndarray) -> np.ndarray:
-    """An order in which equal scores stand by ascending id, where a judged document has one.
+def retrieved_of(run: Run) -> Retrieved:
+    """For the rest of the package."""
+    return run._retrieved
 
-    No other tie can move a figure, and comparing text is slow.
-    """
-    order = np.argsort(scores, kind="stable")
-    ascending = scores[order]
-    group = np.cumsum(np.concatenate([[False], ascending[1:] != ascending[:-1]]))[: len(order)]
-    matters = (np.bincount(group) > 1) & (np.bincount(group, judged[order]) > 0)
-    places = np.flatnonzero(matters[group])
-    order[places] = sorted(order[places].tolist(), key=documents.__getitem__)
-    return order
+
+def _top_arrays(indices: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
+    items = _matrix("indices", indices)
+    if items.dtype.kind not in "iu" and items.size:
+        raise InputError(
+            f"indices holds {items.dtype} values, but must hold integers. The order of the "
+            "arguments is (indices, scores)."
+        )
+    values = (
+        np.broadcast_to(np.arange(items.shape[1], 0, -1), items.shape)
+        if scores is None
+        else _matrix("scores", scores)
+    )
+    if values.shape != items.shape:
+        raise InputError(
+            f"indices has shape {items.shape} and scores {values.shape}, but must be equal."
+        )
+    items = items.astype(np.int64)
+    if cell := first_true_cell(items < -1):
+        raise InputError(
+            f"indices holds {items[cell]} at row {cell[0]}, column {cell[1]}, but must hold item "
+            "numbers from 0, or -1 for none."
+        )
+    if cell := first_true_cell((values != values) & (items >= 0)):
+        raise InputError(
+            f"scores holds NaN at row {cell[0]}, column {cell[1]}, which has no rank. Give it a "
+            "number, or its index -1."
+        )
+    return items, values
+
+
+def _matrix(name: str, values: Any) -> np.ndarray:
+    array = HOST.asarray(as_numbers(name, values.values if isinstance(values, Loaded) else values))
+    return array if array.ndim == 2 and len(array) else as_matrix(name, array, "(queries, k)")
+
+
+def _as_text(numbers: Any) -> np.ndarray:
+    return np.array(list(map(str, numbers.tolist())), dtype=object)

@@ -40,7 +40,7 @@ class TiledProduct(WholeBlock):
     def part(self, start: int, stop: int) -> TiledProduct:
         return replace(self, queries=self.queries[start:stop, :])
 
-    def take(self, queries: np.ndarray, items: np.ndarray) -> TiledProduct:
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> TiledProduct:
         return replace(self._of(queries), gallery=lambda chosen: self.gallery(items[chosen]))
 
     def best(self, engine: Engine, counts: np.ndarray, lower_is_better: bool) -> Best:

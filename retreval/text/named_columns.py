@@ -54,11 +54,11 @@ class Table:
             raise InputError(f"{self.place(row, name)} is empty. Fill it in, or remove the row.")
         return column
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column of finite float64 numbers."""
+    def numbers(self, name: str, may_be_infinite: bool = False) -> np.ndarray:
+        """A column of float64 numbers."""
         cells = self.cells[:, [self.position(name)]]
         column = self.sheet.numbers(Rows(cells, self.lines), lambda _: repr(name))[:, 0]
-        if (row := first_true(np.isinf(column))) is not None:
+        if (row := first_true(np.isinf(column) & (not may_be_infinite))) is not None:
             raise InputError(f"{self.place(row, name)} is infinite. Give it a finite number.")
         return column
 

@@ -8,6 +8,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -47,6 +48,26 @@ def usual_width(widths: Sequence[int]) -> int:
     return Counter(reversed(widths)).most_common(1)[0][0]
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """How text is to be read. None infers."""
+
+    header: bool | None = None  # whether the first row holds ids
+    index: bool | None = None  # and the first column
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8-sig"
+
+
+def named_separator(name: str) -> str:
+    separator = _SEPARATORS.get(name.lower(), name)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise InputError(
+            argument("separator"), f" is {name!r}, but must be one character, 'tab' or 'space'."
+        )
+    return separator
+
+
 class Rows(NamedTuple):
     cells: np.ndarray  # (rows, columns) of stripped `str`; short rows are padded with ""
     lines: np.ndarray  # the line of the file, from 1, on which each row starts
@@ -71,12 +92,7 @@ class Sheet:
         if separator is None:
             self.separator = _likely_separator(sample, decimal)
         else:
-            self.separator = _SEPARATORS.get(separator.lower(), separator)
-            if len(self.separator) != 1 or not self.separator.isascii() or separator in '"\r\n':
-                raise InputError(
-                    argument("separator"),
-                    f" is {separator!r}, but must be one character, 'tab' or 'space'.",
-                )
+            self.separator = named_separator(separator)
 
     def split_at(self, separator: str) -> Sheet:
         """The same text, with another separator."""

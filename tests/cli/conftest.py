@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +9,16 @@ import pytest
 from click.testing import CliRunner
 
 from retreval.cli import main
+from retreval.errors import InputWarning
 
 
 class Shell:
     """Runs command lines in this process, in an empty folder."""
 
     def run(self, line):
-        return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", InputWarning)
+            return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
 
     def succeeds(self, line):
         done = self.run(line)
@@ -22,7 +26,9 @@ class Shell:
         return done
 
     def json(self, line):
-        return json.loads(self.succeeds(f"{line} --format json").stdout)
+        done = self.succeeds(f"{line} --format json")
+        assert "Warning" not in done.stderr
+        return json.loads(done.stdout)
 
     def figure(self, line):
         (found,) = self.json(line)["metrics"].values()

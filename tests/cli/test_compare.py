@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from retreval.cli.file_inputs import name_systems
+from retreval.cli.file_inputs import System
+from retreval.cli.systems import name_systems
 
 COMPARE = "compare scores.npy perfect.npy --relevance relevance.npy -m MRR"
 
@@ -63,7 +64,9 @@ def test_trec_runs(shell):
     ],
 )
 def test_systems_are_named_by_what_tells_their_paths_apart(paths, names):
-    assert name_systems(paths, ()) == dict(zip(names, paths, strict=True))
+    systems = list(map(System, paths))
+
+    assert name_systems(systems, ()) == dict(zip(names, systems, strict=True))
 
 
 @pytest.mark.parametrize(

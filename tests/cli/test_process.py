@@ -58,8 +58,8 @@ def test_ctrl_c_is_not_lost_where_python_drops_exceptions(shell):
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "class Doomed:\n"
         "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
-        "load = inputs.load\n"
-        "inputs.load = lambda path, **_: bool(Doomed()) and load(path)\n"
+        "load = inputs.load_as\n"
+        "inputs.load_as = lambda *given: bool(Doomed()) and load(*given)\n"
         "retreval.cli.main()"
     )
 
@@ -90,7 +90,7 @@ def test_an_id_that_the_terminal_cannot_show_is_spelled_out(shell):
 
 
 def test_running_out_of_memory_gives_a_message(shell, monkeypatch):
-    monkeypatch.setattr(file_inputs, "load", lambda *_, **__: np.empty(2**60, np.uint8))
+    monkeypatch.setattr(file_inputs, "load_as", lambda *_, **__: np.empty(2**60, np.uint8))
 
     done = shell.run(" ".join(SCORE))
 

@@ -82,7 +82,7 @@ def test_labels_that_differ_only_in_case_are_warned_of(shell):
 
     done = shell.succeeds("score scores.npy --query-labels queries.npy --item-labels items.npy")
 
-    assert "'dog' and 'Dog' differ only in letter case" in done.stderr
+    assert "'Dog' and 'dog' differ only in letter case" in done.stderr
 
 
 def test_one_set_of_embeddings_is_matched_to_its_labels_by_id_and_excludes_itself(shell):

@@ -50,15 +50,9 @@ def test_worst_names_queries_by_id_and_passes_over_those_left_out(shell):
     shell.write("grades.csv", ",x,y,z", "a,1,0,0", "b,0,0,0", "c,0,0,1")
     line = "score scores.npy grades.csv -m MRR --worst 9"
 
-    assert shell.succeeds(line).stdout.split()[-6:] == [
-        "rows",
-        "c",
-        "0.5000",
-        "rows",
-        "a",
-        "1.0000",
-    ]
-    assert shell.json(line)["worst"]["rows"][0] == {"query": "c", "metrics": {"MRR": 0.5}}
+    assert " ".join(shell.succeeds(line).stdout.split()[-8:]) == "rows c 0.5000 2 rows a 1.0000 1"
+    worst = shell.json(line)["worst"]["rows"][0]
+    assert worst == {"query": "c", "metrics": {"MRR": 0.5}, "first_relevant_rank": 2}
 
 
 @pytest.mark.parametrize(("name", "separator"), [("out.csv", ","), ("out.tsv", "\t")])

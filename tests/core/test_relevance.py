@@ -135,7 +135,7 @@ def test_from_dense_keeps_its_own_copy_and_survives_pickling(engine):
         (lambda: Relevance.from_label_sets([]), "pair for each kind"),
         (lambda: Relevance.from_label_sets([([1], [1]), ([1, 2], [1])]), "same queries"),
         (lambda: Relevance.from_label_sets([(np.eye(3), np.eye(3))]), "booleans"),
-        (lambda: Relevance.from_dict({"q": ["d"]}), "dict of dicts"),
+        (lambda: Relevance.from_dict({"q": "d"}), "dict of dicts"),
     ],
 )
 def test_bad_relevance_is_refused(build, mention):

@@ -16,7 +16,9 @@ NAMES = ["mAP", "MRR"]
 
 def assert_scores(engine, source, scores, **options):
     grades = np.random.default_rng(5).random(scores.shape) < 0.3
-    result = engine.evaluate(source, grades, NAMES, direction="both", ties="first", **options)
+    result = engine.evaluate(
+        source, grades, NAMES, direction="both", ties="first", exclude_self=False, **options
+    )
     for direction, turn in (("rows", np.asarray), ("columns", np.transpose)):
         for name, values in reference.per_query(NAMES, turn(scores), turn(grades)).items():
             np.testing.assert_allclose(result.per_query(name, direction), values)
@@ -94,7 +96,9 @@ def test_working_memory_stays_within_the_budget(kernel, kind):
     relevance = Relevance.from_labels(labels)
     if kind == "dense grades":
         relevance = random.integers(1, 5, (1500, 1500)) / 4
-    options = {"ties": "average", "exclude_self": True} if kind == "ties" else {}
+    options = (
+        {"ties": "average", "exclude_self": True} if kind == "ties" else {"exclude_self": False}
+    )
     retreval.evaluate(scores, relevance, kernel=kernel, **options)
 
     tracemalloc.start()

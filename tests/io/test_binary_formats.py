@@ -144,7 +144,8 @@ def test_colons_in_names_and_keys(tmp_path):
 
 
 @pytest.mark.parametrize("array", [SCORES, np.asfortranarray(SCORES), SCORES.astype(">f4")])
-def test_npy_is_memory_mapped_and_layouts_survive(tmp_path, array):
+def test_a_large_npy_is_memory_mapped_and_layouts_survive(tmp_path, array, monkeypatch):
+    monkeypatch.setattr(buffers, "LEAST_MAPPED_BYTES", 0)
     np.save(tmp_path / "a.npy", array)
     np.savez(tmp_path / "a.npz", array)
 

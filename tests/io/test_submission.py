@@ -74,6 +74,7 @@ def test_the_pickle_names_only_what_numpy_1_has_too(submit, epic_folder):
         pd.DataFrame(SQUARE, CLIPS, CLIPS).iloc[[2, 0, 3, 1], [1, 2, 3, 0]],
     ],
 )
+@pytest.mark.filterwarnings("default")
 def test_scores_are_put_in_the_order_of_the_annotations(submit, epic_folder, scores):
     result = submit(scores)
 

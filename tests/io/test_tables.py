@@ -156,9 +156,6 @@ def test_a_faulty_cell_anywhere_is_named_by_row_and_column(write, text, fault):
         (",a,b\nx,1,2\ny,3,4\nTotal,4,6\n", "last row .* 'Total'"),
         (",a,b,Mean\nx,1,2,1.5\ny,3,4,3.5\n", "last column .* 'Mean'"),
         ("\n \n,,\n", "empty"),
-        ("q1 Q0 d1 1 0.5 run\nq1 Q0 d2 2 0.25 run\n", "--protocol trec"),
-        ("# judged\n1 0 d1 1\n1 0 d2 0\n", "--protocol trec"),
-        ("1\t0\t7067032\t1\n2\t0\t7067056\t1\n3\t0\t706\t1\n", "--protocol trec"),
     ],
 )
 def test_faults_name_their_cause(write, text, message):
@@ -170,7 +167,7 @@ def test_stated_options_settle_a_file(write):
     assert load(write("1,234;5\n2,500;6\n"), decimal=",").values.tolist() == [[1.234, 5], [2.5, 6]]
     assert load(write("0.5:1.5\n"), separator=":").values.tolist() == [[0.5, 1.5]]
     for option in ("separator", "decimal", "encoding"):
-        with pytest.raises(InputError, match=f"--{option} is 'other'"):
+        with pytest.raises(InputError, match=f"{option} is 'other'"):
             load(write(PLAIN), **{option: "other"})
 
 

@@ -82,17 +82,25 @@ def test_only_ascii_spaces_end_an_id(write):
     assert as_dict(read_run(write("é Q0 a\u00a01 - 0.5 run\n"))) == {"é": {"a\u00a01": 0.5}}
 
 
-def test_beir_qrels_are_known_by_their_header(write):
-    path = write("query-id\tcorpus-id\tscore\nq1\td1\t2\nq1\td2\t0\n")
-
-    assert as_dict(read_qrels(path)) == {"q1": {"d1": 2, "d2": 0}}
-
-
 def test_a_document_listed_twice_is_refused_with_both_lines(write):
     with pytest.raises(InputError, match=r"line 6 .*'NA' for query '007' twice.* line 2"):
         read_run(write("# run\n" + RUN + "\n007 Q0 NA 9 0.1 run\n"))
     with pytest.raises(InputError, match=r"line 4 .* twice.* line 3"):
-        read_qrels(write(QRELS + "7 0 nan 0.5\n"))
+        read_qrels(write(QRELS + "7 0 nan 1\n"))
+
+
+def test_a_judgment_that_is_repeated_counts_once(write):
+    assert as_dict(read_qrels(write(QRELS + QRELS))) == QRELS_AS_DICT
+
+
+def test_shards_that_cat_joined_lose_no_line(write):
+    first, second = "1 Q0 a 1 0.5 run\n1 Q0 b 2 0.4 run", "2 Q0 a 1 0.5 run\n"
+
+    with pytest.raises(InputError, match=r"line 2 .* two lines"):
+        read_run(write(first + second))
+    with pytest.raises(InputError, match="line 2 "):
+        read_qrels(write("1 0 a 1\n1 0 b 12 0 a 1\n"))
+    assert list(read_run(write(f"\ufeff{first}\n\ufeff{second}")).query_ids) == ["1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -171,7 +179,7 @@ def test_figures_equal_trec_evals_to_four_decimals(shared_data, output, qrels, r
             expected.setdefault(name + cutoff, {})[query] = value
 
     result = retreval.evaluate(
-        read_run(folder / run), read_qrels(folder / qrels), list(expected), protocol="trec"
+        retreval.load(folder / run), retreval.load(folder / qrels), list(expected), protocol="trec"
     )
 
     assert len(expected) == 52

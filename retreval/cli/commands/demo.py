@@ -8,18 +8,23 @@ from typing import Any
 import click
 
 from ..flags import DEFINITION, ENGINE, OUTPUT, QUERIES, command_with, given
-from ..printing import deliver_result
 
 
 @command_with(definition=DEFINITION, output=OUTPUT + QUERIES, engine=ENGINE)
 def command(**flags: Any) -> None:
     """Score generated data of EPIC-KITCHENS-100's size."""
-    from ...evaluation.evaluate import evaluate
+    from ...distributed import run
+    from ...evaluation.evaluate import prepare
+    from ...evaluation.options import Options
+    from ...io import load_labels
     from ...relevance import Relevance
     from ..demo_data import generate
     from ..output import check_outputs
+    from ..scoring import check_flags, deliver, wants_curves
 
-    check_outputs([], flags["plot"], flags["per_query"])
+    check_flags(flags)
+    check_outputs([flags["by"]], flags)
+    groups = None if flags["by"] is None else load_labels(flags["by"])
     scores, label_sets = generate()
     relevance = Relevance.from_label_sets(label_sets)
     click.echo(
@@ -31,7 +36,8 @@ def command(**flags: Any) -> None:
         "The second, as in a later epoch,",
     ):
         start = time.perf_counter()
-        result = evaluate(scores, relevance, **arguments, curves=flags["plot"] is not None)
+        job = prepare(Options(scores, relevance, **arguments, curves=wants_curves(flags)))
+        result = run(job)
         click.echo(f"{call} took {time.perf_counter() - start:.2f} s.", err=True)
     click.echo(err=True)
-    deliver_result(result, flags)
+    deliver(result, job, flags, groups)

@@ -32,6 +32,8 @@ def command(
     SCORES is clips × sentences or clips × clips, higher for a better match. The three levels
     declare your method's place on the challenge's Supervision Levels Scale.
     """
+    from ...errors import InputError
+    from ...ids.loaded import Loaded
     from ...io import load
     from ...io.epic import submission
     from ...io.epic.sentences import sentence_columns
@@ -41,7 +43,11 @@ def command(
 
     check_targets({"--out": out}, [scores])
     annotations = Relevance.from_epic(epic)
-    matrix = sentence_columns(scores, load(scores, **given(flags, TEXT)), annotations)
+    if not isinstance(loaded := load(scores, **given(flags, TEXT)), Loaded):
+        raise InputError(
+            f"{scores} must hold a matrix of scores, but holds a {type(loaded).__name__}."
+        )
+    matrix = sentence_columns(scores, loaded, annotations)
     submission.write(out, matrix, annotations, sls_pt=sls_pt, sls_tl=sls_tl, sls_td=sls_td)
     click.echo(
         f"Wrote {for_terminal(out)}: {matrix.shape[0]:,} clips, "

@@ -15,7 +15,7 @@ from ...ordinal._splits import stratified_holdout
 from ...rendering import table as output
 from ...support.atomic_write import replacing
 from ...text.named_columns import Table, read_table
-from ..output import check_outputs, check_targets
+from ..output import check_outputs
 from . import columns
 from .confusion import Confusion, count_confusion
 from .confusion_plot import save_plot
@@ -139,5 +139,4 @@ def _read_features(
 
 
 def _check_outputs(inputs: Sequence[str], out: str | None, plot: str | None) -> None:
-    check_outputs(inputs, plot, per_query=None)
-    check_targets({"--out": out, "--plot": plot}, inputs)
+    check_outputs(inputs, {"out": out, "plot": plot})

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 
-from ...errors import InputError
+from ...errors import InputError, warn
 from ...ids.loaded import Loaded
 from ...ids.matching import positions_of
 from ...relevance import Relevance
@@ -47,8 +45,7 @@ def _clip_positions(epic: Relevance, ids: np.ndarray | None, what: str) -> np.nd
 
 def _tell_of_selection(path: str, what: str, epic: Relevance) -> None:
     clips, sentences = epic.shape
-    warnings.warn(
+    warn(
         f"{path} has a {what} for each of the {clips:,} clips; the {what}s of the {sentences:,} "
         "sentences were selected.",
-        stacklevel=3,
     )

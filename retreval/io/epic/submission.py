@@ -12,6 +12,7 @@ import numpy as np
 
 from ...backends import HOST
 from ...errors import InputError
+from ...ids.matching import Ids
 from ...relevance import Relevance
 from ...scores.matrix import Matrix
 from ...support.atomic_write import replacing
@@ -84,7 +85,9 @@ def _arranged(scores: Matrix, epic: Relevance) -> np.ndarray:
             f"scores has shape {scores.shape}, but must be (clips, sentences), {epic.shape}, or "
             f"(clips, clips). {fix}"
         )
-    scores = scores.in_order_of((epic.row_ids, epic.column_ids), ("the annotations", "scores"))
+    scores = scores.in_order_of(
+        (Ids(epic.row_ids), Ids(epic.column_ids)), ("the annotations", "scores")
+    )
     arranged = np.ascontiguousarray(HOST.asarray(scores.rows(0, 0, epic.shape[0])))
     if (is_nan := np.isnan(arranged)).any():
         place = scores.place(0, *divmod(int(is_nan.argmax()), epic.shape[1]))

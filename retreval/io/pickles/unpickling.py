@@ -29,12 +29,12 @@ class Record(Deferred):
     arguments: tuple[Any, ...]
     state: Any = None
 
-    def __new__(cls, *arguments: Any) -> Any:
+    def __new__(cls, *arguments: Any, **_: Any) -> Any:
         record = super().__new__(cls)
         record.arguments = arguments
         return record.read() if cls.is_immediate else record
 
-    def __init__(self, *arguments: Any) -> None:
+    def __init__(self, *arguments: Any, **_: Any) -> None:
         pass
 
     # This also keeps a pickle from setting attributes, on a record or on its class.
@@ -45,6 +45,20 @@ class Record(Deferred):
         if (build := type(self).build) is None:
             raise InputError(f"it holds a {self.name}, where an array must be. Save an array.")
         return build(self)
+
+
+class Remark(Record):
+    """Something beside the arrays that is never read, whatever a pickle then does to it."""
+
+    may_be_array = False
+
+    def __call__(self, *_: Any) -> Remark:
+        return self
+
+    def _take(self, *_: Any) -> None:
+        pass
+
+    append = extend = add = __setitem__ = _take
 
 
 Allowed = Mapping[str, type[Record]]
@@ -63,16 +77,27 @@ def stand_ins(
     }
 
 
+def remarks(*names: str) -> Allowed:
+    fields = {"build": None, "is_immediate": False}
+    return {name: type("Remark", (Remark,), {"name": name, **fields}) for name in names}
+
+
 def unpickle(
-    file: io.BytesIO, allowed: Allowed, persistent_load: Callable[[Any], Any] | None = None
+    file: io.BytesIO,
+    allowed: Allowed,
+    persistent_load: Callable[[Any], Any] | None = None,
+    may_skip: bool = False,
 ) -> Any:
-    """The next pickle in `file`, as plain containers and records."""
+    """The next pickle in `file`, as plain containers and records.
+
+    With `may_skip`, a name that is not allowed is refused only if what it made is read.
+    """
     start = file.tell()
     _check_declared_sizes(file)
     file.seek(start)
     # Python 2 wrote an array's bytes as a string.
     unpickler = _Unpickler(file, encoding="latin1")
-    unpickler.allowed = allowed
+    unpickler.allowed, unpickler.may_skip = allowed, may_skip
     if persistent_load is not None:
         unpickler.persistent_load = persistent_load  # type: ignore[method-assign]
     return unpickler.load()
@@ -80,12 +105,16 @@ def unpickle(
 
 class _Unpickler(pickle.Unpickler):
     allowed: Allowed
+    may_skip: bool
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
         current = module.replace("__builtin__", "builtins").replace("numpy.core", "numpy._core")
         if (found := self.allowed.get(f"{current}.{name}")) is None:
+            if self.may_skip:
+                (skipped,) = remarks(f"{module[:100]}.{name[:100]}").values()
+                return skipped
             raise InputError(
                 f"its pickle asks for {module[:100]}.{name[:100]}, which is not on the allow-list "
                 "of plain numpy and pandas containers. Nothing was run. Save the array alone, "

@@ -26,9 +26,6 @@ class Fields:
         self.newlines = len(ends) - 1
         self._firsts = ends[self.lines] - self.counts
 
-    def drop_first_line(self) -> None:
-        self.lines, self.counts, self._firsts = self.lines[1:], self.counts[1:], self._firsts[1:]
-
     def of_line(self, at: int) -> list[str]:
         return self._texts(self._firsts[at] + np.arange(self.counts[at]))
 

@@ -1,22 +1,19 @@
-"""TREC runs and qrels."""
+"""Lines of fields between spaces or tabs: TREC runs and qrels, and three columns with no header."""
 
 from __future__ import annotations
 
 import os
-from itertools import pairwise
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
 from ...errors import InputError, first_true
-from ...ids.entries import Entries
+from ...ids.entries import Entries, grouped
 from ...text.pieces import read_pieces
 from ...text.sheet import is_number
 from .fields import Fields
 
 MAX_LINES = 100_000_000
-
-_BEIR_HEADER = ["query-id", "corpus-id", "score"]
 
 
 class _Format(NamedTuple):
@@ -27,24 +24,29 @@ class _Format(NamedTuple):
 
 _RUN = _Format("a TREC run", ("query", "Q0", "document", "rank", "score", "tag"), "score")
 _QRELS = _Format("TREC qrels", ("query", "iteration", "document", "grade"), "grade")
-_BEIR_QRELS = _Format("BEIR qrels", ("query", "document", "grade"), "grade")
+_TRIPLES = _Format("this file", ("query", "document", "number"), "number")
 
 
 def read_run(path: str | os.PathLike[str], encoding: str = "utf-8-sig") -> Entries:
     """Lines of `query Q0 document rank score tag`. Only the scores order the documents."""
-    return _read(os.fspath(path), encoding, _RUN)
+    return _read(os.fspath(path), encoding, _RUN, are_grades=False)
 
 
 def read_qrels(path: str | os.PathLike[str], encoding: str = "utf-8-sig") -> Entries:
-    """Lines of `query iteration document grade`, or BEIR's three columns under their header."""
-    return _read(os.fspath(path), encoding, _QRELS)
+    """Lines of `query iteration document grade`."""
+    return _read(os.fspath(path), encoding, _QRELS, are_grades=True)
+
+
+def read_triples(path: str, encoding: str, are_grades: bool) -> Entries:
+    """Lines of `query document number`, as MS MARCO's runs have."""
+    return _read(path, encoding, _TRIPLES, are_grades)
 
 
 def looks_like_trec(rows: list[list[str]]) -> bool:
     """Whether the first rows of a file, split at white space, are a run's or qrels'."""
     rows = [row for row in rows if row and not row[0].startswith("#")]
-    if not rows or rows[0] == _BEIR_HEADER:
-        return bool(rows)
+    if not rows:
+        return False
     if all(len(row) >= 6 and row[1].upper() == "Q0" and is_number(row[4]) for row in rows):
         return True
     if not all(len(row) == 4 and row[1] in ("0", "Q0") and is_number(row[3]) for row in rows):
@@ -55,16 +57,12 @@ def looks_like_trec(rows: list[list[str]]) -> bool:
     )
 
 
-def _read(path: str, encoding: str, form: _Format) -> Entries:
+def _read(path: str, encoding: str, form: _Format, are_grades: bool) -> Entries:
     codes: dict[str, int] = {}
     parts: list[tuple[np.ndarray, ...]] = []
     first_line = 1
     for piece in read_pieces(path, encoding):
         fields = Fields(piece)
-        is_start = form is _QRELS and not parts and len(fields.lines)
-        if is_start and fields.of_line(0) == _BEIR_HEADER:
-            form = _BEIR_QRELS
-            fields.drop_first_line()
         if len(fields.lines):
             numbers = first_line + fields.lines
             values = _values(path, numbers, fields, form)
@@ -79,13 +77,9 @@ def _read(path: str, encoding: str, form: _Format) -> Entries:
     if not parts:
         raise InputError(f"{path} is empty, but must be {form.name}. Save it again.")
     queries, documents, values, numbers = map(np.concatenate, zip(*parts, strict=True))
-    if (queries[1:] < queries[:-1]).any():
-        order = np.argsort(queries, kind="stable")
-        documents, values, numbers = documents[order], values[order], numbers[order]
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(queries))], dtype=np.int64)
-    entries = Entries(np.array(list(codes), dtype=object), offsets, documents, values)
-    _refuse_repeats(path, entries, numbers)
-    return entries
+    return grouped(
+        path, np.array(list(codes), dtype=object), queries, documents, values, are_grades, numbers
+    )
 
 
 def _values(path: str, numbers: np.ndarray, fields: Fields, form: _Format) -> np.ndarray:
@@ -115,20 +109,11 @@ def _values(path: str, numbers: np.ndarray, fields: Fields, form: _Format) -> np
     if form is _RUN:
         # The rank is not used, but a space in an id would otherwise pass it off as the score.
         check("rank", (surplus == 0) | np.isin(fields.initials(3), list(b"0123456789")))
+        # Shards that were joined without a newline: the second line follows the first one's tag.
+        usual = np.median(surplus) if len(surplus) > 2 else 0
+        for long in np.flatnonzero((surplus >= 5) & (surplus > usual)).tolist():
+            line = fields.of_line(long)
+            if line[1] in line[6:-4]:
+                refuse(long, "it holds two lines, with no newline between them")
     check(form.value, ~np.isnan(values) if form is _RUN else np.isfinite(values))
     return values
-
-
-def _refuse_repeats(path: str, entries: Entries, numbers: np.ndarray) -> None:
-    bounds = pairwise(entries.offsets.tolist())
-    for query, (start, stop) in zip(entries.query_ids, bounds, strict=True):
-        documents = entries.documents[start:stop].tolist()
-        if len(set(documents)) == len(documents):
-            continue
-        first_lines: dict[str, int] = {}
-        for document, line in zip(documents, numbers[start:stop].tolist(), strict=True):
-            if first_lines.setdefault(document, line) != line:
-                raise InputError(
-                    f"{path}, line {line} lists document {document!r} for query {query!r} twice: "
-                    f"it is also on line {first_lines[document]}. Remove one of them."
-                )

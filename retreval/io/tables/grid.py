@@ -11,7 +11,6 @@ import numpy as np
 from ...errors import InputError, first_true, options
 from ...ids.loaded import Loaded
 from ...text.sheet import SAMPLE_ROWS, WHITESPACE, Rows, Sheet
-from ..runs.trec import looks_like_trec
 from .headers import TRUTH_VALUES, find_ids, is_data
 from .titles import lacks_corner, top_and_width, without_comments
 
@@ -25,8 +24,6 @@ class Grid:
         self.sheet = sheet
         self._later_blocks = sheet.blocks()
         cells, lines = next(self._later_blocks)
-        if sheet.separator in ("\t", WHITESPACE):
-            _refuse_trec(sheet.path, cells[:SAMPLE_ROWS])
         by_spaces = sheet.separator == WHITESPACE
         cells, lines = without_comments(Rows(cells, lines), by_spaces)
         top, self._right = top_and_width(cells[:SAMPLE_ROWS], by_spaces)
@@ -110,11 +107,3 @@ def _with_truth_as_numbers(cells: np.ndarray) -> np.ndarray:
     if not any(cell.lower() in TRUTH_VALUES for cell in cells[:1].flat):
         return cells
     return np.frompyfunc(lambda cell: TRUTH_VALUES.get(cell.lower(), cell), 1, 1)(cells)
-
-
-def _refuse_trec(path: str, cells: np.ndarray) -> None:
-    if looks_like_trec([" ".join(row[:8]).split() for row in cells]):
-        raise InputError(
-            f"{path} looks like a TREC run or qrels, not a matrix. Pass --protocol trec. "
-            "If it is a matrix, save it with commas."
-        )

@@ -89,10 +89,17 @@ def resembles_ids(edge: np.ndarray, rest: np.ndarray) -> bool | None:
 
     `rest` holds the other rows, or the other columns as rows.
     """
-    ids, others = edge.tolist(), {cell for cell in rest[:50, :50].flat if cell}
+    ids, others = edge.tolist(), [cell for cell in rest[:50, :50].flat if cell]
     if len(ids) < 2 or not others or len(set(ids)) < len(ids) or not all(map(str.isdecimal, ids)):
         return False
     among_fractions = not any(map(_WHOLE.fullmatch, others))
+    if not among_fractions and len(ids) > _LONG_COUNT:
+        # A feature that is sometimes exactly 0 is no reason to take a long run of ids for one.
+        counts_up = list(map(int, ids)) == list(range(int(ids[0]), int(ids[0]) + len(ids)))
+        if (counts_up and ids[0] != "0") or 2 * sum(
+            not _WHOLE.fullmatch(cell) for cell in others
+        ) > len(others):
+            return None
     among_grades = all(map(_GRADE.fullmatch, others))
     if ids == list(map(str, range(len(ids)))):
         if len(ids) == 2:

@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 from ...errors import InputError, option, some
-from ...ids.loaded import Loaded
+from ...ids.loaded import Loaded, LoadedColumn
 from ...text.named_columns import Table
 from ...text.sheet import WHITESPACE, Rows, is_number
 from .grid import Grid, read_matrix
@@ -16,7 +16,9 @@ from .headers import TRUTH_VALUES, is_data, is_text, is_value, names_ids
 
 _LABEL_WORD = r"(labels?|class(es)?|category|target|identity|cam(era)?s?|pids?|camids?)([ _-]ids?)?"
 _PLAIN_LABEL_NAME = re.compile(_LABEL_WORD, re.IGNORECASE)
-_LABEL_NAME = re.compile(rf"(.*[ _-])?({_LABEL_WORD}|ids?)", re.IGNORECASE)
+_LABEL_NAME = re.compile(
+    rf"{_LABEL_WORD}|(q|query|doc|item|user|corpus)?[ _-]?ids?|docno", re.IGNORECASE
+)
 _MAX_TITLE_ROWS = 5
 _JOINED_NUMBERS = re.compile(r"[-\d.]*\d([^\w.-]+[-\d.]*\d)+")
 _FLAGS = frozenset({"0", "1", "0.0", "1.0", "0,0", "1,0", *TRUTH_VALUES})
@@ -78,7 +80,10 @@ def read_labels(grid: Grid, key: str | None, header: bool | None, index: bool | 
         is_distinct = len(set(body.cells[:, 0])) == len(body.lines)
         index = key is None or cells[0, 0] == "" or (names_ids(cells[0, 0]) and is_distinct)
     row_ids = grid.filled(body, 0) if index and column > 0 else None
-    return Loaded(_labels(grid, body, column), row_ids)
+    spellings = grid.filled(body, column)
+    numbers = _numbers(grid, Rows(spellings[:, None], body.lines), column)
+    is_ambiguous = numbers is None or _merges_labels(spellings, numbers)
+    return LoadedColumn(spellings if is_ambiguous else numbers, row_ids, None, spellings, numbers)
 
 
 def _is_one_column(sample: np.ndarray, index: bool | None) -> bool:
@@ -96,11 +101,8 @@ def _is_one_column(sample: np.ndarray, index: bool | None) -> bool:
 
 
 def _title_rows(column: list[str]) -> int:
-    """How many rows of a lone column stand above its header."""
+    """How many rows stand above the header of a lone column of numbers."""
     start = column[:_MAX_TITLE_ROWS]
-    for row, cell in enumerate(start):
-        if _PLAIN_LABEL_NAME.fullmatch(cell) and column.count(cell) == 1:
-            return row
     words = next((row for row, cell in enumerate(start) if is_value(cell)), 0)
     is_heading = len(set(start[:words])) == words and all(map(is_value, column[words:]))
     return max(words - 1, 0) if is_heading else 0
@@ -133,15 +135,20 @@ def _has_header(cells: np.ndarray, place: str) -> bool:
     return False
 
 
-def _labels(grid: Grid, body: Rows, column: int) -> np.ndarray:
-    """Numbers if all are, and otherwise text."""
-    labels = grid.filled(body, column)
-    distinct = set(labels.tolist())
+def _numbers(grid: Grid, cells: Rows, column: int) -> np.ndarray | None:
+    """None unless all are numbers."""
+    distinct = set(cells.cells[:, 0].tolist())
     # As numbers, "007" would be 7, and long codes would be rounded into each other.
     if any(re.match(r"0\d|\d{19}", label) for label in distinct):
-        return labels
+        return None
     # Among numbers, "n/a" is a missing label, which is refused below.
     if not (all(map(is_value, distinct)) and any(map(is_number, distinct))):
-        return labels
-    cells = Rows(labels[:, None], body.lines)
+        return None
     return grid.sheet.numbers(cells, lambda _: grid.column_name(column), integers=True)[:, 0]
+
+
+def _merges_labels(spellings: np.ndarray, numbers: np.ndarray) -> bool:
+    """Whether two spellings such as 1.1 and 1.10 are one number. 1 and 1.0 are one label."""
+    with np.errstate(invalid="ignore"):
+        has_fraction = (numbers % 1 != 0) | (np.abs(numbers) > 2**53)
+    return len(set(spellings[has_fraction].tolist())) > len(np.unique(numbers[has_fraction]))

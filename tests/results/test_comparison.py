@@ -7,8 +7,8 @@ from scipy import stats
 
 import retreval
 from retreval import InputError
-from retreval.comparison import significance
 from retreval.ids.loaded import Loaded
+from retreval.statistics import significance
 
 ITEMS = 12
 
@@ -253,7 +253,7 @@ def test_distances_and_other_spellings_can_be_compared():
         ({"relevance": np.diag([1, 1, 0.5])}, "different relevance.*first for query 2"),
         ({"relevance": np.eye(3, 4), "scores": np.arange(12).reshape(3, 4)}, "shapes are"),
         ({"ignore": np.eye(3, k=1, dtype=bool)}, "different relevance"),
-        ({"metrics": "nDCG@2"}, r"differ in metrics \(nDCG against nDCG@2\)"),
+        ({"metrics": "nDCG@2"}, "share no metric: 'a' has nDCG; 'b' has nDCG@2"),
         ({"direction": "both"}, "differ in direction"),
         ({"ties": "average"}, r"differ in ties \(first against average\)"),
         ({"empty": "zero"}, "differ in empty"),

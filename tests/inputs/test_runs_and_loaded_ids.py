@@ -124,7 +124,6 @@ def test_a_nan_is_placed_in_the_callers_own_order():
         (lambda: retreval.evaluate(RUN, {"other": {"x": 1}}), "share no query"),
         (lambda: retreval.evaluate(RUN, QRELS, direction="both"), "columns cannot be ranked"),
         (lambda: retreval.evaluate(RUN, QRELS, "mean_rank"), "unknown.*'missing'"),
-        (lambda: retreval.evaluate(RUN, QRELS, exclude_self=True), "ignore="),
         (
             lambda: retreval.evaluate(Loaded(np.eye(2), ids("ab")), Loaded(np.eye(2), ids("ac"))),
             "only in relevance \\('c'\\)",

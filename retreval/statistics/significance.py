@@ -30,55 +30,95 @@ def differences_of(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return np.where(np.isclose(new, old, rtol=_ROUNDING, atol=0), 0.0, new - old)
 
 
-def bootstrap(values: np.ndarray, median: bool, seed: int) -> np.ndarray:
-    """From (systems, queries), each system's figure on the same resamples of the queries."""
-    rng, count = np.random.default_rng(seed), values.shape[1]
+def bootstrap(
+    values: np.ndarray, median: bool, seed: int, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """From (systems, queries), each system's figure on the same resamples of the queries.
+
+    `groups` numbers each query's from 0, and whole groups are then drawn.
+    """
+    rng, count = (
+        np.random.default_rng(seed),
+        values.shape[1] if groups is None else groups.max() + 1,
+    )
     blocks = []
-    for block in _blocks(BOOTSTRAP_SAMPLES, count):
+    for block in _blocks(BOOTSTRAP_SAMPLES, values.shape[1] if median else count):
         drawn = rng.integers(count, size=(len(block), count))
-        blocks.append([figure_of(system.take(drawn), median) for system in values])
+        if groups is None:
+            blocks.append([figure_of(system.take(drawn), median) for system in values])
+        else:
+            blocks.append([_of_groups(system, groups, drawn, median) for system in values])
     return np.concatenate(blocks, axis=1)
 
 
-def interval_of(samples: np.ndarray, queries: int) -> tuple[float, float]:
-    """The middle 95% of the bootstrap's samples. One query says nothing of the spread."""
-    if queries < 2:
+def _of_groups(
+    values: np.ndarray, groups: np.ndarray, drawn: np.ndarray, median: bool
+) -> np.ndarray:
+    if not median:
+        return np.bincount(groups, values)[drawn].sum(axis=1) / np.bincount(groups)[drawn].sum(
+            axis=1
+        )
+    samples, count = drawn.shape
+    times = np.bincount((drawn + count * np.arange(samples)[:, None]).ravel(), minlength=drawn.size)
+    order = np.argsort(values)
+    so_far = times.reshape(drawn.shape)[:, groups[order]].cumsum(axis=1)
+    middles = ((so_far <= (so_far[:, -1:] - low) // 2).sum(axis=1) for low in (0, 1))
+    return sum(values[order[middle]] for middle in middles) / 2  # type: ignore[return-value]
+
+
+def interval_of(samples: np.ndarray, units: int) -> tuple[float, float]:
+    """The middle 95% of the bootstrap's samples. One query or group says nothing of the spread."""
+    if units < 2:
         return math.nan, math.nan
     low, high = np.quantile(samples, [0.025, 0.975])
     return float(low), float(high)
 
 
-def t_test(differences: np.ndarray) -> float:
-    """The two-sided p-value of Student's paired test, and 1 where that is undefined."""
+def t_test(differences: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """The two-sided p-value of Student's paired test, and 1 where that is undefined.
+
+    The standard error is the jackknife's, leaving out one group at a time. For single queries, and
+    for groups of one size, that is the textbook one.
+    """
     from scipy.special import stdtr
 
-    count = len(differences)
-    if count < 2 or not differences.any():
+    groups = np.arange(len(differences)) if groups is None else groups
+    sizes = np.bincount(groups)
+    if (count := len(sizes)) < 2 or not differences.any():
         return 1.0
     scaled = differences / np.abs(differences).max()  # the squares of a large DCG would overflow
-    error = scaled.std(ddof=1) / math.sqrt(count)
+    shifts = np.bincount(groups, scaled - scaled.mean()) / (len(scaled) - sizes)
+    error = math.sqrt((count - 1) / count * (shifts**2).sum())
     return float(2 * stdtr(count - 1, -abs(scaled.mean()) / error)) if error else 0.0
 
 
 def permutation_test(
-    new: np.ndarray, old: np.ndarray, median: bool, permutations: int, seed: int
+    new: np.ndarray,
+    old: np.ndarray,
+    median: bool,
+    permutations: int,
+    seed: int,
+    groups: np.ndarray | None = None,
 ) -> float:
-    """The two-sided p-value of swapping the two systems' values, query by query.
+    """The two-sided p-value of swapping the two systems' values, by query or by group.
 
     It is exact where `permutations` covers every way of swapping the values that differ.
     """
     differences = differences_of(new, old)
-    differ = np.flatnonzero(differences)
-    changes = differences[differ]
+    moving = np.flatnonzero(differences)
+    differ, swapped_with = np.unique(
+        moving if groups is None else groups[moving], return_inverse=True
+    )
+    changes = np.bincount(swapped_with, differences[moving]) if moving.size else np.empty(0)
 
     def gap(swaps: np.ndarray) -> np.ndarray:
         if not median:
             return np.abs(changes.sum() - 2 * (swaps @ changes))
         moved = np.zeros((len(swaps), len(new)))
-        moved[:, differ] = swaps * changes
+        moved[:, moving] = swaps[:, swapped_with] * differences[moving]
         return np.abs(figure_of(new - moved, median) - figure_of(old + moved, median))
 
-    observed = gap(np.zeros((1, len(differ))))[0] - _ROUNDING * np.abs(changes).sum()
+    observed = gap(np.zeros((1, len(differ))))[0] - _ROUNDING * np.abs(differences).sum()
     if observed <= 0:
         return 1.0
     if 2 ** len(differ) <= permutations:

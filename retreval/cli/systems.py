@@ -1,0 +1,78 @@
+"""The systems on a command line: their names, and saved results among them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, argument, some
+from ..metrics import parse_metrics
+from ..records.outcome import find_metric
+from ..result import Result, outcome_of
+from .file_inputs import System
+
+
+def name_systems(systems: Sequence[System], names: Sequence[str]) -> dict[str, System]:
+    """Each under the name given, or under the least of its path that tells it from the others."""
+    if len(systems) < 2:
+        raise InputError(
+            "A comparison needs two SCORES files or more, or as many sets of embeddings, but got "
+            f"{len(systems)}."
+        )
+    if names and not len(names) == len(set(names)) == len(systems):
+        raise InputError(
+            f"There are {len(systems)} files and {len(set(names))} different names. Give --name "
+            "once for each file, in their order."
+        )
+    if names:
+        return dict(zip(names, systems, strict=True))
+    share_queries = len({system.path for system in systems}) == 1
+    ends = shortest_ends([(share_queries and system.items) or system.path for system in systems])
+    counts = Counter(ends)
+    return {
+        end if counts[end] == 1 else f"{end} ({at})": system
+        for at, (end, system) in enumerate(zip(ends, systems, strict=True), 1)
+    }
+
+
+def shortest_ends(paths: Sequence[str]) -> list[str]:
+    parts = [Path(path).parts for path in paths]
+    for depth in range(1, max(2, *map(len, parts)) + 1):
+        ends = [str(Path(*path[-depth:])) for path in parts]
+        if len(set(ends)) == len(set(parts)):
+            break
+    return ends
+
+
+def baseline_among(systems: Mapping[str, System], given: str | None) -> str | None:
+    """By its name or its path."""
+    if given is None or given in systems:
+        return given
+    if (
+        name := next((name for name, system in systems.items() if system.path == given), None)
+    ) is None:
+        raise InputError(f"--baseline is {given!r}, but must be one of {some(systems, 20)}.")
+    return name
+
+
+def as_asked(saved: Result, definition: Mapping[str, Any]) -> Result:
+    """With only the metrics and direction asked for. Its other settings cannot be changed."""
+    outcome = outcome_of(saved)
+    settings, directions = outcome.settings, outcome.directions
+    for name, value in definition.items():
+        if name not in ("metrics", "direction") and value not in (None, getattr(settings, name)):
+            raise InputError(
+                "This result was saved with another ",
+                argument(name),
+                f", {getattr(settings, name)}. Leave that flag out, or score it again.",
+            )
+    if definition["metrics"] is not None:
+        names = parse_metrics(definition["metrics"])
+        settings = replace(settings, metrics={name: find_metric(settings, name) for name in names})
+    if definition["direction"] in ("rows", "columns"):
+        side = outcome.side(definition["direction"])
+        settings, directions = replace(settings, directions=(side,)), {side: directions[side]}
+    return Result(replace(outcome, settings=settings, directions=directions))

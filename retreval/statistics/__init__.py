@@ -1,0 +1,1 @@
+"""Intervals and tests on per-query values, by query or by group."""

@@ -1,0 +1,78 @@
+"""The fixture's rows have reciprocal ranks 1, 1/3 and 1/2."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+SCORE = "score scores.npy relevance.npy -m MRR"
+
+
+def test_saved_results_compare_and_tabulate(shell):
+    shell.save(perfect=[[9, 2, 1], [2, 9, 1], [2, 1, 9]])
+    shell.succeeds(f"{SCORE} --save old.json")
+    shell.succeeds("score perfect.npy relevance.npy -m MRR -m mAP --save new.json")
+
+    direct = shell.json(
+        "compare scores.npy perfect.npy --relevance relevance.npy -m MRR --name a --name b"
+    )
+    saved = shell.json("compare old.json new.json --name a --name b")
+    mixed = shell.json(
+        "compare old.json perfect.npy --relevance relevance.npy -m MRR --name a --name b"
+    )
+
+    assert saved["metrics"] == direct["metrics"] == mixed["metrics"]
+    assert "mAP" in shell.succeeds("compare old.json new.json --baseline old.json").stdout
+    assert "| old | 61.11 | – |" in " ".join(
+        shell.succeeds("table old.json new.json --percent --format markdown").stdout.split()
+    )
+    assert "--ties" in shell.refuses("compare old.json new.json --ties last")
+    assert "is an input" in shell.refuses("score old.json relevance.npy --save old.json")
+
+
+def test_by_prints_each_group_and_their_unweighted_mean(shell):
+    shell.write("groups.csv", "kind,size", "u,1", "u,2", "v,3")
+
+    printed = shell.succeeds(f"{SCORE} --by groups.csv:kind --plot by.png").stdout
+
+    assert all(f"{value:.4f}" in printed for value in (2 / 3, 1 / 2, (2 / 3 + 1 / 2) / 2))
+    assert Path("by.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_explain_lists_one_query(shell):
+    found = shell.json(f"{SCORE} --explain 1 --depth 1")["explain"]["rows"]
+
+    assert [(item["rank"], item["item"], item["grade"]) for item in found["items"]] == [
+        (1, 0, 0),
+        (3, 1, 1),
+    ]
+    assert "0 to 2" in shell.refuses(f"{SCORE} --explain 3 --save out.json")
+    assert not Path("out.json").exists()
+
+
+def test_the_annotations_give_groups_and_narrations(shell):
+    shell.write(
+        "EPIC_100_retrieval_test.csv",
+        "narration_id,participant_id,narration,verb_class,all_noun_classes",
+        *("P1_0,P1,take plate,0,[2]", "P1_1,P1,wash cup,1,[3]", "P2_0,P2,open tap,2,[4]"),
+    )
+    shell.write(
+        "EPIC_100_retrieval_test_sentence.csv",
+        "narration_id,narration",
+        "P1_0,take plate",
+        "P1_1,wash cup",
+        "P2_0,open tap",
+    )
+    shell.save(other=np.arange(9).reshape(3, 3))
+
+    by = shell.json("score scores.npy --epic . -m MRR --by participant_id")["by"]["rows"]
+    explained = shell.succeeds("score scores.npy --epic . --explain P1_1").stdout
+    compared = shell.succeeds(
+        "compare scores.npy other.npy --epic . --groups participant_id"
+    ).stdout
+
+    assert [of["metrics"]["MRR"]["figure"] for of in by["groups"]] == pytest.approx([2 / 3, 1 / 2])
+    assert "wash cup" in explained
+    assert "by group" in compared
+    assert "graded_mAP" in shell.succeeds("score scores.npy --epic . -m mAP").stderr
+    assert "participant_id" in shell.refuses("score scores.npy --epic . --by person")

@@ -1,0 +1,160 @@
+"""Runs and qrels in every format, each known by its own content."""
+
+import argparse
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.io import savemat
+
+import retreval
+from retreval import InputError, Relevance, Run, evaluate, load
+from retreval.io import json_files, load_labels, parquet
+
+RUN = {"1": {"10": 0.9, "007": 0.5, "12": 0.25}, "2": {"12": 0.75, "10": 0.5}}
+QRELS = {"1": {"007": 2, "10": 0}, "2": {"12": 1, "13": 1}}
+AVERAGE_PRECISIONS = [1 / 2, 1 / 2]
+QRELS_ROWS = "1,007,2\n1,10,0\n2,12,1\n2,13,1\n"
+RUN_ROWS = "1,10,0.9\n1,007,0.5\n1,12,0.25\n2,12,0.75\n2,10,0.5\n"
+
+
+def values(run, qrels):
+    return evaluate(run, qrels, "mAP").per_query("mAP").tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "qid,docno,label\n" + QRELS_ROWS,
+        "Query_ID,Doc_ID,Relevance\r\n" + QRELS_ROWS.replace("\n", "\r\n"),
+        "query-id\tcorpus-id\tscore\n" + QRELS_ROWS.replace(",", "\t"),
+        "\ufeffJudgments;;\n\nuser_id;item_id;grade\n" + QRELS_ROWS.replace(",", ";") + ";;\n",
+        ",rel,pid,q_id\n0,2,007,1\n1,0,10,1\n2,1,12,2\n3,1,13,2\n",
+        "1 0 007 2\n1 0 d10 0\n2 0 12 1\n2 0 13 1\n1 0 d11 0\n1 0 d12 0\n1 0 d13 0\n",
+        '{"1": {"007": 2, "10": 0}, "2": {"12": 1, "13": 1}}',
+    ],
+)
+def test_qrels_as_people_save_them(write, text):
+    assert values(RUN, load(write(text, "qrels"))) == AVERAGE_PRECISIONS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "qid,docno,score\n" + RUN_ROWS,
+        "QID;DocID;Score\n" + RUN_ROWS.replace(",", ";").replace(".", ","),
+        "qid\tpid\trank\n1\t12\t3\n1\t10\t1\n1\t007\t2\n2\t12\t1\n2\t10\t2\n",
+        "".join(f"{q} Q0 {d} 1 {s} tag\n" for q, own in RUN.items() for d, s in own.items()),
+        '{"1": ["10", "007", "12"], "2": ["12", "10"]}',
+    ],
+)
+def test_runs_as_people_save_them(write, text):
+    assert isinstance(run := load(write(text, "run")), Run)
+    assert values(run, QRELS) == AVERAGE_PRECISIONS
+
+
+def test_bare_numbers_are_a_matrix_unless_their_kind_is_stated(write):
+    marco = write("1\t10\t1\n1\t7\t2\n2\t12\t1\n2\t10\t2\n")
+
+    assert load(marco).values.shape == (4, 3)
+    assert load(marco, "run").to_dict() == {"1": {"10": -1, "7": -2}, "2": {"12": -1, "10": -2}}
+    assert isinstance(load(marco, "qrels"), Relevance)
+
+
+def test_zeros_in_a_file_of_ignored_pairs_stay_with_a_warning(write):
+    run, qrels = {"1": ["old", "new"]}, {"1": ["new"]}
+
+    with pytest.warns(UserWarning, match="two columns"):
+        assert evaluate(run, qrels, "MRR", ignore=load(write("1 0 old 0\n")))["MRR"] == 0.5
+    assert evaluate(run, qrels, "MRR", ignore=load(write("1 old\n"), "qrels"))["MRR"] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "mention"),
+    [
+        ("1 0 d 1\n", "run", "swapped"),
+        ("1 Q0 d 1 0.5 tag\n", "qrels", "swapped"),
+        ("qid,docno,score,label\n1,a,0.5,1\n", None, "both scores and grades"),
+        ("q1 d1 1\nq1 d2 2\n", None, "ranks, scores or grades"),
+        ("qid,docno,score\n1,a,0.5\n1,b,high\n", None, "row 3"),
+        ("qid,docno,score\n1,a,0.5\n1,a,0.6\n", "run", "line 3 .* twice"),
+        ('{"1": {"a": 1, "a": 2}}', None, "'a' twice"),
+        ('{"1": {"a": NaN}}', None, "NaN for query '1', document 'a'"),
+        ('{"1": {"a": "high"}}', None, "not numbers"),
+        ('{"1": {"a": 1', None, "not valid JSON"),
+        ('{"1": ' + "[" * 100_000, None, "not valid JSON"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_faults_name_their_cause(write, text, kind, mention):
+    with pytest.raises(InputError, match=mention):
+        load(write(text, "pairs"), kind)
+
+
+def test_input_past_a_limit_is_refused(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_files, "MAX_CHARACTERS", 10)
+    monkeypatch.setattr(parquet, "MAX_ROWS", 2)
+    pd.DataFrame({"qid": [1, 2, 3], "docno": 1}).to_parquet(tmp_path / "a.parquet")
+
+    for path in (write('{"1": {"a": 1, "b": 2}}', "a.json"), tmp_path / "a.parquet"):
+        with pytest.raises(InputError, match="limit"):
+            load(path)
+
+
+def test_matlab_files(write, tmp_path):
+    savemat(tmp_path / "a.mat", {"scores": np.eye(2), "labels": [[3, 4]], "info": {"a": 1}})
+
+    assert load(f"{tmp_path}/a.mat:scores").values.tolist() == [[1, 0], [0, 1]]
+    assert load_labels(f"{tmp_path}/a.mat:labels").values.tolist() == [3, 4]
+    with pytest.raises(InputError, match=r"version 7\.3"):
+        load(write(b"MATLAB 7.3 MAT-file".ljust(600, b"\0"), "new.mat"))
+    with pytest.raises(InputError, match="damaged"):
+        load(f"{write((tmp_path / 'a.mat').read_bytes()[:190], 'cut.mat')}:scores")
+
+
+def test_a_checkpoint_gives_the_key_that_was_chosen(tmp_path):
+    scores, path = torch.tensor([[1.0, 3, 2]]), tmp_path / "a.pt"
+    notes = {"version": torch.__version__, "type": torch.float16, "args": argparse.Namespace(a=1)}
+    torch.save({"scores": scores, "top": scores.topk(2), **notes}, path)
+
+    held = load(f"{path}:scores")
+    assert load(f"{path}:top/indices").values.tolist() == [[1, 2]]
+    torch.save(torch.zeros(1), path)
+    assert held.values.tolist() == [[1, 3, 2]]
+
+
+@pytest.mark.parametrize("name", ["run.txt", "run.json"])
+def test_a_saved_run_comes_back_exactly_and_keeps_the_files_mode(tmp_path, name):
+    run, path = {"q": {"b": 0.1 + 0.2, "é": 1e-300}}, tmp_path / name
+    path.touch(0o600)
+
+    retreval.save(Run.from_dict(run), path)
+
+    assert load(path).to_dict() == run
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_run_that_text_cannot_hold_leaves_no_file(tmp_path):
+    with pytest.raises(InputError, match="'New York'"):
+        retreval.save(Run.from_dict({"q": ["a"], "r": ["New York"]}), tmp_path / "run.txt")
+    assert not os.listdir(tmp_path)
+
+
+def test_sigterm_while_writing_leaves_no_draft(tmp_path):
+    program = (
+        "import signal, sys\n"
+        "from retreval.support.atomic_write import replacing\n"
+        "with replacing(sys.argv[1]) as draft:\n"
+        "    draft.write_text('half')\n"
+        "    signal.raise_signal(signal.SIGTERM)"
+    )
+
+    done = subprocess.run([sys.executable, "-c", program, tmp_path / "out.txt"])
+
+    assert done.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
+    assert not os.listdir(tmp_path)

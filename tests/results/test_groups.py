@@ -1,0 +1,127 @@
+"""Figures by group, and tests that keep groups whole."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from pytorch_metric_learning.distances import LpDistance
+from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
+from pytorch_metric_learning.utils.inference import CustomKNN
+from scipy import stats
+
+import retreval
+from retreval import Embeddings, InputError, Relevance, compare, evaluate
+
+RESULT = evaluate({"a": ["x"], "b": ["y", "x"], "c": ["y"]}, dict.fromkeys("abc", ("x",)), "MRR")
+
+
+def with_ranks(ranks):
+    """A result whose `mean_rank` is these, from 1 to 40."""
+    scores = np.tile(-np.arange(40.0), (len(ranks), 1))
+    scores[:, 0] = 0.5 - np.asarray(ranks)
+    return evaluate(scores, np.eye(1, 40).repeat(len(ranks), 0), "mean_rank")
+
+
+def test_by_equals_pandas_and_pytorch_metric_learning():
+    random = np.random.default_rng(0)
+    labels = random.choice(5, 120, p=[0.5, 0.2, 0.1, 0.1, 0.1])
+    points = random.standard_normal((120, 4)) + labels[:, None] / 2
+    result = evaluate(
+        Embeddings(points, similarity="euclidean"),
+        Relevance.from_labels(labels),
+        protocol="metric-learning",
+    )
+    theirs = AccuracyCalculator(
+        include=["precision_at_1", "r_precision", "mean_average_precision_at_r"],
+        avg_of_avgs=True,
+        knn_func=CustomKNN(LpDistance(normalize_embeddings=False)),
+        device=torch.device("cpu"),
+    ).get_accuracy(torch.tensor(points), torch.tensor(labels))
+
+    found = result.by(labels)
+
+    np.testing.assert_allclose(found[list(result)], result.to_frame().groupby(labels).mean())
+    assert found["queries"].tolist() == np.bincount(labels).tolist()
+    assert ((found["mAP@R low"] < found["mAP@R"]) & (found["mAP@R"] < found["mAP@R high"])).all()
+    assert sorted(found[list(result)].mean()) == pytest.approx(sorted(theirs.values()))
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        ["u", "u", "v"],
+        {"c": "v", "a": "u", "b": "u", "z": "w"},
+        pd.Series(list("vuu"), list("cba")),
+    ],
+)
+def test_groups_go_by_position_or_by_id(groups):
+    assert RESULT.by(groups)["MRR"].to_dict() == {"u": 0.75, "v": 0}
+
+
+@pytest.mark.parametrize(
+    ("groups", "mention"),
+    [
+        ([1, 2], "2 labels, but there are 3"),
+        ({"a": 1, "b": 1}, "no label for query 'c'"),
+        ([1, None, 2], "query 'b'"),
+    ],
+)
+def test_a_query_without_a_group_is_refused(groups, mention):
+    with pytest.raises(InputError, match=mention):
+        RESULT.by(groups)
+
+
+def test_a_frame_and_flat_names():
+    assert RESULT.to_frame().to_dict() == {"MRR": {"a": 1, "b": 0.5, "c": 0}}
+    assert RESULT.flat(prefix="val/") == {"val/rows/MRR": 0.5}
+
+
+@pytest.mark.parametrize("test", ["t", "permutation"])
+def test_groups_keep_false_alarms_at_five_percent(test):
+    random, groups = np.random.default_rng(0), np.arange(20).repeat(10)
+    alarms = np.zeros(2)
+
+    for _ in range(200):
+        ranks = random.integers(1, 30, (2, 20))[:, groups] + random.integers(10, size=(2, 200))
+        results = dict(zip("ab", map(with_ranks, ranks), strict=True))
+        for at, own in enumerate((groups, None)):
+            report = compare(results, test, permutations=300, groups=own)
+            alarms[at] += report.difference("mean_rank", "a", "b").significant / 200
+
+    assert 0.015 < alarms[0] < 0.09
+    assert alarms[1] > 0.3
+
+
+def test_equal_groups_give_the_t_test_of_their_means():
+    ranks = np.random.default_rng(1).integers(1, 40, (2, 24))
+    results = dict(zip("ab", map(with_ranks, ranks), strict=True))
+
+    found = compare(results, groups=np.arange(24) // 3).difference("mean_rank", "a", "b")
+
+    assert found.p_value == pytest.approx(
+        stats.ttest_rel(*ranks.reshape(2, 8, 3).mean(axis=2)).pvalue
+    )
+
+
+def test_a_baseline_is_the_only_rival_and_holm_counts_only_those_pairs():
+    ranks = np.random.default_rng(2).integers(1, 40, (3, 12))
+    least = min(stats.ttest_rel(ranks[at], ranks[1]).pvalue for at in (0, 2))
+
+    report = compare(dict(zip("abc", map(with_ranks, ranks), strict=True)), baseline="b")
+
+    adjusted = [report.difference("mean_rank", name, "b").adjusted_p_value for name in "ac"]
+    assert min(adjusted) == pytest.approx(min(1, 2 * least))
+    with pytest.raises(InputError, match="baseline"):
+        report.difference("mean_rank", "a", "c")
+
+
+def test_results_are_compared_on_the_metrics_that_they_share():
+    results = {
+        name: retreval.evaluate(np.eye(3) + np.arange(3) / 9, np.eye(3), ["mAP", name])
+        for name in ("MRR", "P@1")
+    }
+
+    report = compare(results)
+
+    assert report.difference("mAP", "MRR", "P@1").ties == 3
+    assert "another system lacks it: P@1" in str(report)
