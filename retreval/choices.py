@@ -2,17 +2,21 @@
 
 from typing import Literal, TypeAlias, get_args
 
-ProtocolName: TypeAlias = Literal["epic", "image-text", "metric-learning", "reid", "oxford", "trec"]
+ProtocolName: TypeAlias = Literal[
+    "epic", "image-text", "metric-learning", "reid", "oxford", "trec", "beir", "msmarco"
+]
 Side: TypeAlias = Literal["rows", "columns"]
 Directions: TypeAlias = Literal["rows", "columns", "both"]
 TieRule: TypeAlias = Literal["first", "last", "best", "worst", "average"]
-EmptyRule: TypeAlias = Literal["skip", "zero", "error"]
+EmptyRule: TypeAlias = Literal["skip", "zero", "one", "error"]
 MissingRule: TypeAlias = Literal["zero", "skip"]
 Similarity: TypeAlias = Literal["cosine", "dot", "euclidean", "hamming"]
 BackendName: TypeAlias = Literal["auto", "numpy", "torch", "cupy"]
 KernelName: TypeAlias = Literal["auto", "count", "sort"]
 OutputFormat: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
 PairedTest: TypeAlias = Literal["t", "permutation"]
+OxfordSetting: TypeAlias = Literal["easy", "medium", "hard"]
+FusionMethod: TypeAlias = Literal["rrf", "sum"]
 FileKind: TypeAlias = Literal["run", "qrels", "result"]
 OrdinalMethod: TypeAlias = Literal["niu", "coral", "corn"]
 OrdinalRecipe: TypeAlias = Literal["default", "classic"]
@@ -28,6 +32,8 @@ BACKENDS: tuple[BackendName, ...] = get_args(BackendName)
 KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 FORMATS: tuple[OutputFormat, ...] = get_args(OutputFormat)
 TESTS: tuple[PairedTest, ...] = get_args(PairedTest)
+OXFORD_SETTINGS: tuple[OxfordSetting, ...] = get_args(OxfordSetting)
+FUSION_METHODS: tuple[FusionMethod, ...] = get_args(FusionMethod)
 FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)
 ORDINAL_METHODS: tuple[OrdinalMethod, ...] = get_args(OrdinalMethod)
 ORDINAL_RECIPES: tuple[OrdinalRecipe, ...] = get_args(OrdinalRecipe)

@@ -21,15 +21,17 @@ class Protocol(NamedTuple):
     hides_own_id: bool = False  # a document with its query's id takes no rank, but counts in R
 
 
+_TREC = Protocol("mAP nDCG@10 P@10 recall@1000 MRR", ties="last", empty="zero", orders_by_id=True)
+
 PROTOCOLS: dict[ProtocolName, Protocol] = {
     "epic": Protocol("graded_mAP nDCG@R", direction="both"),
     "image-text": Protocol("hit@1,5,10 median_rank mean_rank", direction="both"),
     "metric-learning": Protocol("P@1 P@R mAP@R", excludes_self=True),
     "reid": Protocol("mAP hit@1,5,10 mINP", needs_ignored_pairs=True),
     "oxford": Protocol("mAP(rule=trapezoid)"),
-    "trec": Protocol(
-        "mAP nDCG@10 P@10 recall@1000 MRR", ties="last", empty="zero", orders_by_id=True
-    ),
+    "trec": _TREC,
+    "beir": _TREC._replace(metrics="nDCG@10 recall@100", missing="skip", hides_own_id=True),
+    "msmarco": _TREC._replace(metrics="MRR@10"),
 }
 
 
@@ -56,3 +58,16 @@ class Settings:
     @property
     def distinct_metrics(self) -> list[Metric]:
         return list(dict.fromkeys(self.metrics.values()))
+
+    @property
+    def reads_judgments(self) -> bool:
+        """Whether it matters which of the items that are not relevant were judged."""
+        return self.judged_only or any(
+            of.definition.reads_judgments for of in self.metrics.values()
+        )
+
+    def value_of_empty(self, metric: Metric) -> float | None:
+        """What a query with nothing to find scores; None if it is left out."""
+        if self.empty == "one":
+            return 1.0 if metric.definition.is_fraction else None
+        return 0.0 if self.empty == "zero" and not metric.definition.is_rank else None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..choices import SIDES, ProtocolName, Similarity
+from ..choices import SIDES, OxfordSetting, ProtocolName, Similarity
 from ..errors import InputError
 from ..ids.loaded import Loaded
 from ..ids.matching import Ids
@@ -48,6 +48,8 @@ class Files:
 
     relevance: str | None
     epic: str | None
+    oxford: str | None
+    setting: OxfordSetting | None
     query_labels: str | None
     item_labels: str | None
     query_cameras: str | None
@@ -67,12 +69,14 @@ class Files:
         sources = {
             f"the relevance file {self.relevance}": self.relevance,
             "--epic": self.epic,
+            "--oxford": self.oxford,
             "--query-labels": self.query_labels,
         }
         given = [name for name, path in sources.items() if path is not None]
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} each say what is relevant. Keep one.")
         for flag, needed in (
+            ("setting", "oxford"),
             ("item_labels", "query_labels"),
             ("query_cameras", "query_labels"),
             ("item_cameras", "item_labels"),
@@ -89,7 +93,9 @@ class Files:
 
     @property
     def has_relevance(self) -> bool:
-        return any(path is not None for path in (self.relevance, self.epic, self.query_labels))
+        return any(
+            path is not None for path in (self.relevance, self.epic, self.oxford, self.query_labels)
+        )
 
     def require_relevance(self) -> None:
         if not self.has_relevance:
@@ -100,7 +106,7 @@ class Files:
 
     def paths(self) -> list[str | None]:
         """Every file that is read, beside the scores."""
-        paths = [self.relevance, self.ignore, self.query_labels, self.item_labels]
+        paths = [self.relevance, self.oxford, self.ignore, self.query_labels, self.item_labels]
         paths += [
             self.query_cameras,
             self.item_cameras,
@@ -120,6 +126,7 @@ class Files:
         )
         is_positional = (
             self.epic
+            or self.oxford
             or self.indexes
             or (self.relevance is not None and _ARRAY_FILE.search(self.relevance))
         )
@@ -235,6 +242,8 @@ class Files:
     def _relevance(self, goes_by_id: bool) -> Any:
         if self.epic is not None:
             return self.annotations
+        if self.oxford is not None:
+            return Relevance.from_oxford(self.oxford, self.setting or "medium")
         if self.relevance is not None:
             return load_as(self.relevance, Wanted("qrels", goes_by_id), self.dialect)
         assert self.query_labels is not None

@@ -14,6 +14,7 @@ from ..choices import (
     FORMATS,
     KERNELS,
     MISSING_RULES,
+    OXFORD_SETTINGS,
     PROTOCOL_NAMES,
     SIMILARITIES,
     TIE_RULES,
@@ -38,6 +39,8 @@ def switch(name: str, help: str) -> click.Option:
 RELEVANCE = [
     file("--relevance", "Grades, one for each score; or qrels."),
     option("--epic", metavar="FOLDER", help="The EPIC-KITCHENS-100 retrieval annotations."),
+    file("--oxford", "Revisited Oxford's or Paris's ground truth, a .pkl file."),
+    option("--setting", choices=OXFORD_SETTINGS, help="Of --oxford.  [default: medium]"),
     file("--query-labels", "One label a query; equal labels are relevant."),
     file("--item-labels", "One label an item.  [default: the queries are the items]"),
     file("--query-cameras", "Ignore pairs with the same label and camera."),
@@ -70,6 +73,7 @@ DEFINITION = [
     option("--empty", choices=EMPTY_RULES, help="For a query with nothing to find."),
     option("--missing", choices=MISSING_RULES, help="For a judged query that a run lacks."),
     switch("exclude-self", "Whether to remove the diagonal, or the pairs of equal id."),
+    switch("judged-only", "Whether only judged items take a rank, as under trec_eval's -J."),
     switch("lower-is-better", "Whether the scores are distances."),
 ]
 ENGINE = [

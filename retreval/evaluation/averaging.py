@@ -18,15 +18,26 @@ from .tally import Tally
 _TIED_SHARE_TO_WARN = 0.1
 
 
+class NothingToFind(InputError):
+    """Every query is empty."""
+
+
 def conclude(job: Job, shares: Sequence[Sequence[Tally]]) -> Result:
     """`shares` holds what `walk` gave for each share of the queries, in order."""
+    tallies = [Tally.join(parts) for parts in zip(*shares, strict=True)]
     with np.errstate(all="ignore"):
         directions = {
-            side: _direction(job, axis, Tally.join(parts))
-            for side, axis, parts in zip(
-                job.settings.directions, job.axes, zip(*shares, strict=True), strict=True
-            )
+            side: _direction(job, axis, tally)
+            for side, axis, tally in zip(job.settings.directions, job.axes, tallies, strict=True)
         }
+    if tallies[0].lacks_non_relevant:
+        blind = [str(metric) for metric in job.metrics if metric.definition.sees_judged_only]
+        warn(
+            "No query has a judged non-relevant item, so ",
+            option("judged_only", True) if job.settings.judged_only else " and ".join(blind),
+            " cannot tell a good order from a bad one, and is trivially perfect. It needs pairs "
+            "of grade 0: a pair that qrels omit, or that has a negative grade, is unjudged.",
+        )
     tied = max(found.tied_share for found in directions.values())
     if tied > _TIED_SHARE_TO_WARN and not job.settings.ties_chosen:
         rules: list[Part] = [
@@ -56,8 +67,8 @@ def _direction(job: Job, axis: int, tally: Tally) -> Direction:
             if skipped is not None:
                 empty[skipped], values[skipped] = False, np.nan
             _check_values(job, axis, metric, values, empty)
-            if settings.empty == "zero" and not metric.definition.is_rank:
-                values[empty] = 0
+            if (value := settings.value_of_empty(metric)) is not None:
+                values[empty] = value
             counted, empty_counts[metric] = values[~np.isnan(values)], int(empty.sum())
             total = counted.sum()
         figures[metric] = float(
@@ -71,9 +82,8 @@ def _direction(job: Job, axis: int, tally: Tally) -> Direction:
         curves = mean_curves(sums, job.cutoffs(axis))
     per_query = dict(zip(job.metrics, tally.values, strict=True))
     tied_share = tally.tied / max(tally.within_depth, 1)
-    return Direction(
-        figures, per_query, empty_counts, tied_share, checksums, curves, tally.checksums.get("id")
-    )
+    newer = (tally.checksums.get("id"), tally.checksums.get("judged"))
+    return Direction(figures, per_query, empty_counts, tied_share, checksums, curves, *newer)
 
 
 def _check_values(
@@ -87,7 +97,7 @@ def _check_values(
     wanted = metric.finds
     if np.isnan(values).all():
         left = " once the ignored pairs are removed" if job.inputs.removals else ""
-        raise InputError(
+        raise NothingToFind(
             f"No {('row', 'column')[axis]} has a {wanted}{left}, so {metric} has no figure. Check "
             "the relevance, or ask for another metric."
         )

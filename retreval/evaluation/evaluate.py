@@ -7,7 +7,7 @@ from ..inputs.coercion import as_judgments, as_scores, refuse_swapped
 from ..inputs.flat_arrays import line_up_flat
 from ..inputs.lined_up import Inputs
 from ..inputs.pairing_sources import line_up
-from ..inputs.self_matches import own_pairs
+from ..inputs.self_matches import own_pairs, pairs_of_equal_id
 from ..ranking.engine import Engine, choose_engine
 from ..result import Result
 from ..scores.run import Retrieved
@@ -30,16 +30,17 @@ def evaluate(options: Options) -> Result:
             `{query: {document: grade}}`, a data frame, or what `load` returns.
         metrics: Such as `"mAP"` or `["nDCG@10", "hit@1,5"]`.
         protocol: Defaults for the arguments that are None: "epic", "image-text",
-            "metric-learning", "reid", "oxford" or "trec". With no metrics either, it is "epic",
-            or "trec" for a run or qrels.
+            "metric-learning", "reid", "oxford", "trec", "beir" or "msmarco". With no metrics
+            either, it is "epic"; or "trec" for a run or qrels, and "oxford" for `from_oxford`.
         direction: Which are the queries: "rows", "columns" or "both".
         ties: The order of equal scores: "first", "last", "best", "worst" or "average".
-        empty: For a query with no relevant item: "skip", "zero" or "error".
+        empty: For a query with no relevant item: "skip", "zero", "one" or "error".
         missing: For a judged query that a run lacks: "zero" or "skip".
         indexes: For flat scores and grades, the query that each belongs to.
         ignore: Pairs that take no rank: a boolean mask, which broadcasts, or any relevance.
         exclude_self: Ignore the diagonal, or the pairs of equal id.
         lower_is_better: The scores are distances.
+        judged_only: Only judged items take a rank, as under trec_eval's -J.
         backend: "numpy", "torch" or "cupy"; "auto" computes where the scores live.
         device: "cpu", "cuda" or such as "cuda:1". Host data streams to it block by block.
         kernel: The ranker: "sort", "count", or "auto" for whichever pays.
@@ -58,15 +59,18 @@ def evaluate(options: Options) -> Result:
 def prepare(options: Options) -> Job:
     """Check and settle all of `evaluate`'s arguments."""
     if options.indexes is not None:
-        name, protocol = find_protocol(options, is_run=True)
+        name, protocol = find_protocol(options, "trec")
         inputs = line_up_flat(options.scores, options.relevance, options.indexes, options.ignore)
     else:
         refuse_swapped(options.scores, options.relevance)
         scores, judged = as_scores(options.scores), as_judgments(options.relevance)
-        name, protocol = find_protocol(options, isinstance(scores, Retrieved) or judged.is_qrels)
+        is_run = isinstance(scores, Retrieved) or judged.is_qrels
+        name, protocol = find_protocol(options, judged.protocol or ("trec" if is_run else "epic"))
         may_exclude = protocol.excludes_self and isinstance(scores, Scores) and scores.one_set
         needs_own_ids = bool(may_exclude if options.exclude_self is None else options.exclude_self)
+        needs_own_ids |= protocol.hides_own_id
         inputs = line_up(scores, judged, options.ignore, protocol.orders_by_id, needs_own_ids)
+        inputs.unranked = pairs_of_equal_id(inputs) if protocol.hides_own_id else None
     settings = settle(options, name, protocol, inputs)
     if settings.exclude_self:
         inputs.removals += (own_pairs(inputs),)

@@ -57,6 +57,7 @@ class Options:
     ignore: RelevanceLike | None = None
     exclude_self: bool | None = None
     lower_is_better: bool | None = None
+    judged_only: bool | None = None
     backend: BackendName = "auto"
     device: Any = None
     kernel: KernelName = "auto"

@@ -19,6 +19,7 @@ from ..inputs.self_matches import excludes_self
 from ..metrics import parse_metrics
 from ..protocols import PROTOCOLS, Protocol, Settings
 from ..scores.run import Retrieved
+from ..scores.run_scores import RunScores
 from .options import Options
 
 _NO_PROTOCOL = Protocol("")
@@ -29,10 +30,10 @@ _PASS_CAMERAS = Hint(
 _PASS_IGNORE = Hint("ignore=", "--ignore FILE")
 
 
-def find_protocol(options: Options, is_run: bool) -> tuple[ProtocolName | None, Protocol]:
+def find_protocol(options: Options, default: ProtocolName) -> tuple[ProtocolName | None, Protocol]:
     if options.protocol is None and options.metrics is not None:
         return None, _NO_PROTOCOL
-    name = _choose("protocol", options.protocol, "trec" if is_run else "epic", PROTOCOL_NAMES)
+    name = _choose("protocol", options.protocol, default, PROTOCOL_NAMES)
     return name, PROTOCOLS[name]
 
 
@@ -73,8 +74,22 @@ def settle(
         lower_is_better=lower_is_better,
         ties_by_id=any(inputs.orders_by_id(SIDES.index(side)) for side in directions),
         rescoring=inputs.scores.rescoring,
+        judged_only=options.judged_only is not None
+        and check_switch("judged_only", options.judged_only),
     )
+    _check_metrics(settings, inputs)
+    return settings
+
+
+def _check_metrics(settings: Settings, inputs: Inputs) -> None:
     for metric in settings.distinct_metrics:
+        if metric.definition.reads_every_item and isinstance(inputs.given, Retrieved):
+            raise InputError(
+                f"{metric} needs the rank of every item, but a run lists only those that it "
+                "retrieved. Score the whole matrix or embeddings, or flat arrays with ",
+                option("indexes"),
+                ".",
+            )
         if settings.ties == "average" and not metric.averages_ties:
             raise InputError(
                 option("ties", "average"),
@@ -82,7 +97,17 @@ def settle(
                 *(option("ties", "best"), " and ", option("ties", "worst")),
                 " to see how far ties move it.",
             )
-    return settings
+    if (
+        settings.reads_judgments
+        and isinstance(inputs.scores, RunScores)
+        and inputs.relevance.judged_zeros() is None
+        and (stranger := inputs.scores.first_unknown_item()) is not None
+    ):
+        raise InputError(
+            f"The run lists {stranger!r}, which is no item of relevance. In a matrix or from "
+            "labels every pair is judged, so this one cannot count as unjudged. Give the "
+            "judgments as qrels."
+        )
 
 
 def settle_order(lower_is_better: bool | None, inputs: Inputs) -> bool:

@@ -21,9 +21,10 @@ class Scored(NamedTuple):
     tie_counts: Array  # as `Reducer.count_tied` gives them
     curves: Array | None
     nan_tails: Array | None
+    non_relevant: Array | None  # each query's judged non-relevant items, where that matters
 
     def arrays(self) -> list[Array]:
-        optional = [array for array in (self.curves, self.nan_tails) if array is not None]
+        optional = [of for of in (self.curves, self.nan_tails, self.non_relevant) if of is not None]
         return [*self.values, *self.checksums.values(), self.tie_counts, *optional]
 
 
@@ -39,6 +40,7 @@ def download(backend: Backend, blocks: Sequence[Scored]) -> list[Scored]:
             next(arrays),
             None if block.curves is None else next(arrays),
             None if block.nan_tails is None else next(arrays),
+            None if block.non_relevant is None else next(arrays),
         )
         for block in blocks
     ]
@@ -54,6 +56,7 @@ class Tally:
     within_depth: float = 0.0  # relevant items
     tied: float = 0.0  # how many of those are tied with another item
     curve_sums: np.ndarray | float = 0.0
+    lacks_non_relevant: bool = True  # they were counted, and there are none
 
     def add(self, block: Scored) -> None:
         span = slice(block.start - self.first, block.stop - self.first)
@@ -69,6 +72,8 @@ class Tally:
         ).tolist()
         self.within_depth += within_depth
         self.tied += tied
+        if block.non_relevant is None or block.non_relevant.any():
+            self.lacks_non_relevant = False
         if block.curves is not None:
             self.curve_sums = self.curve_sums + block.curves
 
@@ -87,4 +92,5 @@ class Tally:
             sum(share.within_depth for share in shares),
             sum(share.tied for share in shares),
             sum(share.curve_sums for share in shares),
+            all(share.lacks_non_relevant for share in shares),
         )

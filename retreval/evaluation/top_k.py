@@ -74,6 +74,8 @@ def top_k(
 def run_of_job(job: Job, k: int) -> Run:
     """The top k of an evaluation's first direction, without the pairs that it ignored."""
     inputs = job.inputs
+    if inputs.unranked is not None:
+        inputs = replace(inputs, removals=(*inputs.removals, inputs.unranked))
     if inputs.ties_by_id:
         # The relevance knows only some of the items, so start again from the scores' own.
         inputs, lined_up = without_relevance(inputs.given, None), inputs

@@ -80,7 +80,7 @@ def _scored_blocks(job: Job, axis: int, share: range, memory: int) -> Iterator[S
     engine, inputs, length = job.engine, job.inputs, job.inputs.queries.shape[1 - axis]
     item_ids = inputs.item_ids(axis)
     probes = ProbeReader(
-        inputs.relevance, inputs.removals, engine.backend, axis, job.depth, item_ids
+        inputs.relevance, job.other_probes, engine.backend, axis, job.depth, item_ids, job.judged
     )
     demand = _demand(job, probes, memory)
     scores = inputs.reader(axis, demand)
@@ -132,7 +132,7 @@ def _scored_blocks(job: Job, axis: int, share: range, memory: int) -> Iterator[S
 
 def _demand(job: Job, probes: ProbeReader, memory: int) -> Demand:
     if probes.whole is None:
-        is_known = job.depth.is_fixed and job.depth.to_r is None and not job.inputs.removals
+        is_known = job.depth.is_fixed and job.depth.to_r is None and not job.other_probes
         return Demand(job.engine, memory, job.depth.rank if is_known else None)
     whole, depth = probes.whole.probes, None
     if whole.has_fixed_depth:

@@ -74,8 +74,18 @@ def own_pairs(inputs: Inputs) -> Source:
             "and no query has an item's id. Pass the pairs to remove as ",
             Hint("ignore=.", "--ignore FILE."),
         )
+    pairs = pairs_of_equal_id(inputs)
+    assert pairs is not None
+    return pairs
+
+
+def pairs_of_equal_id(inputs: Inputs) -> Source | None:
+    row_ids, column_ids = inputs.queries.row_ids, inputs.queries.column_ids
+    if row_ids is None or column_ids is None:
+        return None
+    places = places_of(row_ids, column_ids)
     rows = np.flatnonzero(places >= 0)
-    return pairs_of_indices(rows, places[rows], None, shape)
+    return pairs_of_indices(rows, places[rows], None, inputs.queries.shape)
 
 
 def _own_columns(inputs: Inputs) -> np.ndarray | None:

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..choices import FILE_KINDS, FileKind
-from ..errors import InputError, MissingExtra, Part, check_choice, option
+from ..errors import InputError, Part, check_choice, option
 from ..ids.loaded import Loaded
 from ..relevance import Relevance
 from ..result import Result
 from ..scores import Run
 from ..text.sheet import Dialect, Sheet
+from ..unpacking import pkl
+from ..unpacking.contents import choose
+from ..unpacking.failures import blaming_the_file
 from . import json_files, mat, npy, npz, parquet, pt, safetensors
-from .contents import choose
 from .detection import TEXT, format_of
 from .epic import submission
-from .pickles import pkl
 from .runs.layouts import Layout, Wanted, layout_of
 from .runs.pair_files import pairs_of_dict, pairs_of_table, read_pairs
 from .stored_results import is_ours, read_result
@@ -74,7 +74,7 @@ def load(
 
 def load_as(path: str | os.PathLike[str], wanted: Wanted, dialect: Dialect) -> Any:
     file, key = _split_key(path)
-    with _blaming(file):
+    with blaming_the_file(file):
         found = format_of(file)
     if found == ".json":
         return _of_json(file, key, wanted, dialect)
@@ -94,7 +94,7 @@ def load_as(path: str | os.PathLike[str], wanted: Wanted, dialect: Dialect) -> A
 def lists_pairs(path: str, dialect: Dialect) -> bool:
     """Whether a file is a run or qrels by its content alone, as far as a glance shows."""
     file, key = _split_key(path)
-    with _blaming(file):
+    with blaming_the_file(file):
         found = format_of(file)
     if key is not None or found not in (TEXT, ".json", ".parquet"):
         return False
@@ -112,7 +112,7 @@ def load_labels(
 ) -> Loaded:
     """One label a row, as numbers or text, or a multi-hot matrix. The arguments are `load`'s."""
     file, key = _split_key(path)
-    with _blaming(file):
+    with blaming_the_file(file):
         found = format_of(file)
     if found == TEXT:
         loaded = read_labels(
@@ -168,7 +168,7 @@ def _grid(file: str, dialect: Dialect) -> Grid:
 
 def _load_binary(file: str, found: str, key: str | None) -> Any:
     """A `Loaded`, or a data frame with one row a pair."""
-    with _blaming(file):
+    with blaming_the_file(file):
         if found == ".parquet":
             table = parquet.read(file, key)
             return choose(table, None, f"{file}:") if isinstance(table, Loaded) else table
@@ -185,24 +185,6 @@ def _of_json(file: str, key: str | None, wanted: Wanted, dialect: Dialect) -> An
     if wanted.kind == "result" or is_ours(content):
         return read_result(file, content)
     return pairs_of_dict(file, content, wanted)
-
-
-@contextmanager
-def _blaming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except MissingExtra:
-        raise
-    except InputError as error:
-        raise InputError(f"Cannot read {file}: ", *error.parts) from error
-    except MemoryError as error:
-        raise InputError(f"{file} does not fit in memory. Save it as .npy.") from error
-    except Exception as error:
-        # Damaged bytes can make the decoders of these formats raise nearly anything.
-        reason = getattr(error, "strerror", None) or (
-            f"it is truncated or damaged ({str(error)[:200]}). Copy or save it again"
-        )
-        raise InputError(f"Cannot read {file}: {reason}.") from error
 
 
 def _without_lone_axis(table: Loaded) -> Loaded:

@@ -8,7 +8,7 @@ from ..errors import InputError, require, some
 from ..ids.frames import split_ids
 from ..ids.loaded import Loaded
 from ..ids.long_tables import known_columns, names_pairs
-from .buffers import check_size
+from ..unpacking.buffers import check_size
 
 MAX_ROWS = 100_000_000
 

@@ -6,9 +6,18 @@ from ..backends import Array
 from ..ranking.ranking import Cutoff, Ranking
 
 
-def precision(ranking: Ranking, cutoff: Cutoff) -> Array:
-    """h(k) / k, even where the gallery is shorter than k."""
-    return ranking.hits(cutoff) / ranking.depth(cutoff)
+def precision(ranking: Ranking, cutoff: Cutoff, norm: str = "k") -> Array:
+    """h(k) / k, even where the gallery is shorter than k; or h(k) / min(k, r(R))."""
+    hits, depth = ranking.hits(cutoff), ranking.depth(cutoff)
+    if norm == "last":
+        has_all = hits == ranking.relevant_count
+        depth = ranking.backend.xp.where(has_all, ranking.end_rank(is_last=True), depth)
+    return hits / depth
+
+
+def f1(ranking: Ranking, cutoff: Cutoff) -> Array:
+    """2 h(k) / (k + R): the harmonic mean of precision and recall."""
+    return 2 * ranking.hits(cutoff) / (ranking.depth(cutoff) + ranking.relevant_count)
 
 
 def recall(ranking: Ranking, cutoff: Cutoff, norm: str = "R") -> Array:

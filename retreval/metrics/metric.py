@@ -9,13 +9,17 @@ from typing import Any
 
 from ..backends import Array
 from ..backends.arrays import MAX_SIDE
-from ..ranking.depth import Depth
+from ..ranking.depth import WHOLE, Depth
 from ..ranking.facts import is_empty
 from ..ranking.ranking import Cutoff, Ranking
 from .definition import Definition, Variant
 from .registry import DEFINITIONS
 
 __all__ = ["Definition", "Metric"]  # the first release's pickles name both here
+
+
+def spell_number(number: float) -> str:
+    return repr(number).removesuffix(".0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,7 @@ class Metric:
         """The one spelling that every other spelling of this metric shares."""
         options = [f"{key}={value}" for key, value in self.options]
         if self.rel is not None:
-            options.append(f"rel={repr(self.rel).removesuffix('.0')}")
+            options.append(f"rel={spell_number(self.rel)}")
         name = self.definition.name + (f"({','.join(options)})" if options else "")
         return name if self.cutoff is None else f"{name}@{self.cutoff}"
 
@@ -70,6 +74,8 @@ class Metric:
 
     def depth(self, threshold: float) -> Depth:
         """`threshold` is its `rel` as the grades were stored, or 0."""
+        if self.definition.reads_every_item:
+            return WHOLE
         if self.cutoff is not None:
             return (
                 Depth(to_r=threshold) if self.cutoff == "R" else Depth(min(self.cutoff, MAX_SIDE))
@@ -81,9 +87,13 @@ class Metric:
     def per_query(self, ranking: Ranking) -> Array:
         """NaN where a query has nothing to find."""
         arguments: dict[str, object] = dict(self.options)
+        for name, parameter in self.definition.parameters.items():
+            arguments[name] = float(dict(self.options).get(name, parameter.default))
         if self.definition.cutoff != "refused":
             arguments["cutoff"] = self.cutoff
         values = self.definition.per_query(ranking, **arguments)
+        if not self.definition.is_of_relevance and self.cutoff != "R":
+            return values
         return ranking.backend.xp.where(
             ranking.known(is_empty, ranking.threshold), ranking.backend.constant(math.nan), values
         )

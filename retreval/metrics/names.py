@@ -5,34 +5,22 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from functools import lru_cache
 
 from ..errors import Hint, InputError, some
 from ..ranking.ranking import Cutoff
-from .definition import Definition, Variant
-from .metric import Metric
-from .registry import DEFINITIONS
+from .definition import Definition, Parameter, Variant
+from .metric import Metric, spell_number
+from .spellings import find_spelling
 
-_NAME = re.compile(r"(?P<stem>(?P<name>\w+)(?:\((?P<options>[^()]*)\))?)(?:@(?P<cutoffs>[^@()]*))?")
-
-# What other tools call our metrics. These are offered in messages, and never accepted.
-_KNOWN_AS = {
-    "ap": "mAP",
-    "average_precision": "mAP",
-    "map_cut": "mAP@k",
-    "ndcg_cut": "nDCG@k",
-    "precision": "P@k",
-    "rprec": "P@R",
-    "r_precision": "P@R",
-    "success": "hit@k",
-    "cmc": "hit@k",
-    "rr": "MRR",
-    "recip_rank": "MRR",
-    "medr": "median_rank",
-    "mnr": "mean_rank",
-    "meanr": "mean_rank",
-}
+_NAME = re.compile(
+    r"(?P<stem>(?P<name>[\w-]+)(?:\((?P<options>[^()]*)\))?)(?:(?P<at>@)(?P<cutoffs>[^@()]*))?"
+)
+_TREC_NAME = re.compile(
+    r"(?P<stem>(?P<name>map_cut|ndcg_cut|P|recall|success)(?P<options>))"
+    r"(?P<at>[._])(?P<cutoffs>[0-9,]+)",
+    re.IGNORECASE,
+)
 
 
 def parse_metrics(names: str | Iterable[str | Metric]) -> dict[str, Metric]:
@@ -51,50 +39,36 @@ def parse_metrics(names: str | Iterable[str | Metric]) -> dict[str, Metric]:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> list[tuple[str, Metric]]:
-    match = _NAME.fullmatch("".join(text.split()))
+    packed = "".join(text.split())
+    match = _TREC_NAME.fullmatch(packed) or _NAME.fullmatch(packed)
     if match is None:
         raise InputError(
             f"The metric {text!r} is not one name of the form name(option=value)@cutoff, "
             'such as "mAP", "nDCG@10" or "mAP(norm=min)@100". ',
             Hint("Give several as a list.", "Repeat -m for several."),
         )
-    definition = _find(match["name"], match["cutoffs"])
+    definition, needs_cutoff, is_at_r = find_spelling(match["name"], match["cutoffs"])
     options, rel = _parse_options(text, definition, match["options"] or "")
     alone = [pair for pair in options if definition.variants.get(pair, Variant()).stands_alone]
     if alone and len(options) > 1:
         other = next(key for key, value in options if (key, value) != alone[0])
         raise InputError(f"{text!r}: {'='.join(alone[0])} takes no {other}. Leave {other} out.")
     if match["cutoffs"] is None:
-        if definition.cutoff == "required":
+        if is_at_r:
+            return [(text, Metric(definition, options, rel, "R"))]
+        if definition.cutoff == "required" or needs_cutoff:
             raise InputError(f"{text!r} needs a cutoff, such as {match['stem']}@10.")
         return [(text, Metric(definition, options, rel))]
-    if definition.cutoff == "refused" or alone:
+    if definition.cutoff == "refused" or alone or is_at_r:
         raise InputError(f"{text!r}: {match['stem']} takes no cutoff. Leave it out.")
     cutoffs = match["cutoffs"].split(",")
     return [
         (
-            text if len(cutoffs) == 1 else f"{match['stem']}@{cutoff}",
+            text if len(cutoffs) == 1 else match["stem"] + match["at"] + cutoff,
             Metric(definition, options, rel, _parse_cutoff(text, cutoff)),
         )
         for cutoff in cutoffs
     ]
-
-
-def _find(name: str, cutoffs: str | None) -> Definition:
-    known = {spelling.lower(): definition for spelling, definition in DEFINITIONS.items()}
-    if name.lower() in known:
-        return known[name.lower()]
-    if name.lower() == "r":
-        k = cutoffs or "k"
-        raise InputError(
-            f"Papers use R@{k} for two metrics. Ask for hit@{k} (is any relevant item in the top "
-            f"{k}, as in image-text papers) or recall@{k} (the share of the relevant items there)."
-        )
-    offers = {key: definition.name for key, definition in known.items()} | _KNOWN_AS
-    nearest = dict.fromkeys(offers[key] for key in get_close_matches(name.lower(), offers))
-    hint = f" The nearest: {', '.join(nearest)}." if nearest else ""
-    everything = ", ".join(DEFINITIONS)
-    raise InputError(f"The metric {name!r} is unknown.{hint} All metrics: {everything}.")
 
 
 def _parse_options(
@@ -105,11 +79,18 @@ def _parse_options(
         raise InputError(f"{text!r} gives an option twice. Keep one.")
     options, rel = [], None
     for key, _, value in sorted(pairs):
-        if key == "rel":
+        if key == "rel" and definition.is_of_relevance:
             rel = _parse_threshold(text, definition, value)
             continue
+        if key in definition.parameters:
+            number = _parse_number(text, key, value, definition.parameters[key])
+            options += [(key, spell_number(number))] * (
+                number != definition.parameters[key].default
+            )
+            continue
         if key not in definition.options:
-            offered = [*definition.options, *([] if definition.graded else ["rel"])]
+            takes_rel = definition.is_of_relevance and not definition.graded
+            offered = [*definition.options, *definition.parameters, *["rel"] * takes_rel]
             takes = some(offered) if offered else "none"
             raise InputError(
                 f"{text!r}: {definition.name} has no option {key!r}. It takes {takes}."
@@ -128,12 +109,19 @@ def _parse_threshold(text: str, definition: Definition, value: str) -> float:
             f"{text!r}: {definition.name} reads the grades themselves, so it refuses rel. "
             "Leave rel out."
         )
+    return _parse_number(text, "rel", value, Parameter(0, 0, math.inf))
+
+
+def _parse_number(text: str, key: str, value: str, parameter: Parameter) -> float:
     try:
-        if 0 < float(value) < math.inf:
+        if parameter.above < float(value) < parameter.below:
             return float(value)
     except ValueError:
         pass
-    raise InputError(f"{text!r}: rel is {value!r}, but must be a number above 0.")
+    below = f" and below {parameter.below:g}" * math.isfinite(parameter.below)
+    raise InputError(
+        f"{text!r}: {key} is {value!r}, but must be a number above {parameter.above:g}{below}."
+    )
 
 
 def _parse_cutoff(text: str, cutoff: str) -> Cutoff:

@@ -1,8 +1,9 @@
-"""Metrics of where the first or the last relevant item ranks."""
+"""Metrics of the ranks themselves: the first, the last, or their sum."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from ..backends import Array
 from ..ranking.ranking import Cutoff, Ranking
@@ -20,7 +21,7 @@ def hit(ranking: Ranking, cutoff: Cutoff) -> Array:
     query_start = ranking.spread(ranking.offsets[:-1])
     leading = ranking.select(ranking.backend.positions(ranking.group_bounds[0] == query_start))
     start, size, _ = _first_group(ranking)
-    drawn = leading.floats(leading.entries - leading.spread(leading.offsets[:-1]))
+    drawn = leading.floats(leading.places())
     past_cutoff = leading.spread(xp.minimum(start + size - 1 - last, size)) - drawn
     miss = past_cutoff / (leading.spread(size) - drawn)
     return 1 - xp.exp(leading.sum_per_query(xp.log(leading.where(miss > 0, miss, 1e-300))))
@@ -58,6 +59,21 @@ def inverse_negative_penalty(ranking: Ranking) -> Array:
     """R / r(R), and 0 if a relevant item was not retrieved."""
     count = ranking.relevant_count
     return ranking.where(ranking.hits(None) == count, count / ranking.end_rank(is_last=True), 0.0)
+
+
+def area_under_roc(ranking: Ranking) -> Array:
+    """The share of (relevant, other) pairs in the right order."""
+    assert ranking.surroundings is not None
+    lengths, hits = ranking.surroundings.lengths, ranking.hits(None)
+    others = lengths - hits
+    # The j-th relevant item stands below r(j) − j others, and one that has no score below all.
+    wrong = ranking.sum_by_rank(_rank_itself, None) - hits * (hits + 1) / 2
+    share = ranking.ratio(hits * others - wrong, ranking.relevant_count * others, math.nan)
+    return ranking.where(lengths > 0, share, 0.0)
+
+
+def _rank_itself(xp: Any, ranks: Array) -> Array:
+    return ranks
 
 
 def rank_of(ranking: Ranking, number: Array | int) -> Array:

@@ -25,6 +25,16 @@ def drop_entries(ranking: Ranking, is_dropped: Array, kept_count: int | None) ->
     return kept.changed(ranks=ranks, ties=ties)
 
 
+def keep_only_entries(ranking: Ranking) -> Ranking:
+    """As if no other item were there."""
+    (first, stop), before = ranking.group_bounds, ranking.spread(ranking.offsets[:-1])
+    ranks, start, size = (
+        ranking.backend.cast(values, "int32")
+        for values in (ranking.places() + 1, first - before + 1, stop - first)
+    )
+    return ranking.changed(ranks=ranks, ties=Ties(start, size))
+
+
 def count_tied(ranking: Ranking, depth: Depth) -> Array:
     """As `Reducer.count_tied`, within the depth, however far beyond it the ranker went."""
     assert ranking.ties is not None

@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from ..backends import Array
 from .facts import Fact, Facts, highest_grade, relevant_count, relevant_count_or_nan
@@ -14,6 +14,16 @@ from .reductions import Factor, RankedEntries, Reducer, Terms, Ties, gains, sum_
 from .weights import MOST_TABLED, Weight, sum_between, times_rank, unit_weight, weight_table
 
 Cutoff: TypeAlias = int | Literal["R"] | None
+
+
+class Surroundings(NamedTuple):
+    """What is known of the items that are not relevant."""
+
+    lengths: Array  # float64: how many of each query's items take a rank
+    # These three are set where a metric reads the judgments.
+    judged_counts: Array | None  # float64: its judged items, relevant or not, retrieved or not
+    judged: Ranking | None  # where they rank; None if all but the pooled ones are judged
+    pooled: Ranking | None  # None if there are none
 
 
 @dataclass(eq=False)
@@ -25,6 +35,7 @@ class Ranking(RankedEntries):
     reducer: Reducer
     ties: Ties | None = None  # set when metrics must average over the orders within ties
     first_query: int = 0  # where the block starts among all queries
+    surroundings: Surroundings | None = None  # set where a metric asks for them
 
     @property
     def relevant_count(self) -> Array:
@@ -128,6 +139,17 @@ class Ranking(RankedEntries):
         exists = (entry >= self.offsets[:-1]) & (entry < self.offsets[1:])
         picked = backend.take(values, backend.mask(entry, exists))
         return self.where(exists, self.floats(picked), otherwise)
+
+    def count_above(self, others: Ranking) -> Array:
+        """For each entry, how many of its query's entries in `others` rank above it, as float64."""
+        backend = self.backend
+        bases = backend.arange(self.queries) * (self.deepest + 1)
+        ours, theirs = (of.spread(bases) + backend.cast(of.ranks, "int64") for of in (self, others))
+        return self.floats(backend.search(theirs, ours) - self.spread(others.offsets[:-1]))
+
+    def places(self) -> Array:
+        """For each entry, how many of its query's entries come before it."""
+        return self.entries - self.spread(self.offsets[:-1])
 
     def select(self, entries: Array) -> Ranking:
         """Only these entries, which ascend. The other items stay in place, as irrelevant ones."""

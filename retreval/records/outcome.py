@@ -34,9 +34,7 @@ class Direction:
     curves: Curves | None
     # Fields added since the first release have defaults, which its pickles then get.
     id_checksums: np.ndarray | None = None  # the same over the items' ids, in any order
-    judged_checksums: np.ndarray | None = (
-        None  # of the judged non-relevant items, if they were read
-    )
+    judged_checksums: np.ndarray | None = None  # of the judged items, if a metric read them
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..backends import Backend
 from ..backends.lists import bounds_of
 from ..ids.hashing import id_weights
 from ..ranking.depth import Depth
+from .merging import Kind, Summary
 from .probes import GradedProbes, graded_probes, shared_classes
 from .readers import Listing, Source
 
@@ -39,18 +40,16 @@ class ProbeReader:
     def __init__(
         self,
         relevance: Source,
-        removals: Sequence[Source],
+        others: Sequence[tuple[Source, Kind]],
         backend: Backend,
         axis: int,
         depth: Depth,
         item_ids: np.ndarray | None,
+        judged: Literal["listed", "all"] | None = None,
     ) -> None:
-        self._sources, self._backend, self._axis, self._depth = (
-            (relevance, *removals),
-            backend,
-            axis,
-            depth,
-        )
+        self._sources = (relevance, *(source for source, _ in others))
+        self._kinds = [kind for _, kind in others]
+        self._backend, self._axis, self._depth = backend, axis, depth
         self.whole: GradedProbes | None = None  # if it is prepared
         self.bounds: np.ndarray | None = None  # the running count of the probes that are known
         self.bytes_per_cell = 0  # what listing the others takes, at worst
@@ -59,14 +58,15 @@ class ProbeReader:
             of.device_name in ("cpu", backend.device_name) for of in self._sources
         )
 
-        key = ("probes", backend, axis, bool(removals))
-        had_removals, had_ids, whole = relevance.cache.get(key, (None, None, None))
-        if had_removals != tuple(removals) or not (
+        key = ("probes", backend, axis, bool(others), judged)
+        had_others, had_ids, whole = relevance.cache.get(key, (None, None, None))
+        if had_others != tuple(others) or not (
             had_ids is item_ids or np.array_equal(had_ids, np.asarray(item_ids))
         ):
-            self._id_weights = None if item_ids is None else backend.asarray(id_weights(item_ids))
+            weights = None if item_ids is None else backend.asarray(id_weights(item_ids))
+            self._summary = Summary(relevance.shape[1 - axis], weights, judged)
             if (whole := self._prepare()) is not None:
-                relevance.cache[key] = (tuple(removals), item_ids, whole)
+                relevance.cache[key] = (tuple(others), item_ids, whole)
         if whole is not None:
             self.whole = whole.to_depth(depth)
             self.bounds = whole.probes.bounds
@@ -76,8 +76,8 @@ class ProbeReader:
         return Unmerged(listings, lambda parts: self._merge(parts).to_depth(self._depth))
 
     def _merge(self, listings: list[Listing]) -> GradedProbes:
-        length = self._sources[0].shape[1 - self._axis]
-        return graded_probes(listings[0], listings[1:], length, self._id_weights)
+        others = list(zip(listings[1:], self._kinds, strict=True))
+        return graded_probes(listings[0], others, self._summary)
 
     def _prepare(self) -> GradedProbes | None:
         kept = [source.kept(self._backend, self._axis) for source in self._sources]

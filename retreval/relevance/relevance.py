@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.arrays import is_scipy_sparse
+from ..choices import OxfordSetting, ProtocolName
 from ..errors import InputError, first_true
 from ..ids.entries import Entries, entries_from_dict
 from ..ids.frames import split_ids
@@ -34,6 +35,7 @@ class Judgments(NamedTuple):
     is_qrels: bool = False  # the columns are only the documents that it lists
     has_sentence_rows: bool = False
     as_scores: Entries | None = None  # it is from a file that could also be a run
+    protocol: ProtocolName | None = None  # its benchmark's own
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -57,6 +59,7 @@ class Relevance:
     _judged_only: bool = False
     _id_origins: tuple[Any, Any] = ("given", "given")
     _as_scores: Entries | None = None
+    _protocol: ProtocolName | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self._source, Source):
@@ -127,6 +130,22 @@ class Relevance:
         )
 
     @classmethod
+    def from_oxford(
+        cls,
+        ground_truth: str | os.PathLike[str] | Mapping[str, Any],
+        setting: OxfordSetting = "medium",
+    ) -> Relevance:
+        """Revisited Oxford's or Paris's queries × images, from their pickle or the dict in it.
+
+        Under "easy", "medium" and "hard", the relevant images are the easy ones, the easy and the
+        hard, or the hard. The other listed ones are ignored.
+        """
+        from .oxford import read_ground_truth
+
+        relevant, ignored, ids = read_ground_truth(ground_truth, setting)
+        return relevance_of(Judgments(relevant, ids, ignored, protocol="oxford"))
+
+    @classmethod
     def from_dict(cls, qrels: Mapping[Any, Any]) -> Relevance:
         """`{query: {document: grade}}`, or `{query: {document, …}}` for grade 1. Ids are text."""
         return relevance_of(qrels_of(entries_from_dict("relevance", qrels, are_grades=True)[0]))
@@ -153,6 +172,7 @@ def judgments_of(relevance: Relevance) -> Judgments:
         *(relevance._ignored, relevance._one_set, relevance._judged_only),
         relevance.sentence_rows is not None,
         relevance._as_scores,
+        relevance._protocol,
     )
 
 
@@ -168,6 +188,7 @@ def relevance_of(judged: Judgments) -> Relevance:
         *flags,
         origins,
         judged.as_scores,
+        judged.protocol,
     )
 
 

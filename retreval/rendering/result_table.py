@@ -32,8 +32,8 @@ def query_notes(outcome: Outcome) -> list[str]:
     for direction, found in outcome.directions.items():
         alike: dict[tuple[int, str], list[str]] = {}
         for name, metric in settings.metrics.items():
-            zero = settings.empty == "zero" and not metric.definition.is_rank
-            fate = "counted as 0" if zero else "left out"
+            value = settings.value_of_empty(metric)
+            fate = "left out" if value is None else f"counted as {value:g}"
             alike.setdefault((found.empty[metric], fate), []).append(name)
         notes += [
             f"{direction} with nothing to find: {count:,}, {fate} ({', '.join(names)})"

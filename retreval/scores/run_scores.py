@@ -84,6 +84,15 @@ class RunScores(Scores):
         spans = cut(self._bounds, _ORDERED_AT_ONCE // 10)
         return any(np.any(np.asarray(self._lists(*span)[0].items) != UNJUDGED) for span in spans)
 
+    def first_unknown_item(self) -> str | None:
+        """The id of a listed item that the relevance has no column for."""
+        if self._places is not None:
+            for start in range(0, self._run.scores.size, _ORDERED_AT_ONCE):
+                names = self._run.documents(slice(start, start + _ORDERED_AT_ONCE))
+                if (at := first_true(self._places.of(names) == UNJUDGED)) is not None:
+                    return str(names[at])
+        return None
+
     def _lists(
         self, start: int, stop: int, orders_every_tie: bool = False
     ) -> tuple[ListBlock, np.ndarray | None]:

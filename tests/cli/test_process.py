@@ -112,7 +112,9 @@ def test_three_processes_print_one_processs_figures_once(shell):
     rng = np.random.default_rng(0)
     shell.save(scores=rng.integers(5, size=(11, 7)), relevance=rng.random((11, 7)) < 0.4)
     arguments = [*SCORE, "--direction", "both"]
-    alone = shell.json(" ".join([*arguments, "--per-query", "alone.csv"]))
+    alone = json.loads(
+        shell.succeeds(" ".join([*arguments, "--per-query alone.csv --format json"])).stdout
+    )
 
     done = under_torchrun([*arguments, "--format", "json", "--per-query", "shared.csv"])
 

@@ -15,7 +15,8 @@ import torch
 from scipy import sparse
 
 from retreval import InputError
-from retreval.io import buffers, load
+from retreval.io import load
+from retreval.unpacking import buffers
 
 SCORES = np.array([[0.5, 0.25, 1.0], [2.0, -1.0, 0.125]])
 

@@ -155,6 +155,8 @@ SHARED_MEASURES = {
     "relative_P_": "recall(norm=min{more})@",
     "success_": "hit{rel}@",
     "recip_rank": "MRR{rel}",
+    "bpref": "bpref{rel}",
+    "infAP": "infAP{rel}",
     "ndcg": "nDCG",
     "ndcg_cut_": "nDCG@",
 }
@@ -182,7 +184,21 @@ def test_figures_equal_trec_evals_to_four_decimals(shared_data, output, qrels, r
         retreval.load(folder / run), retreval.load(folder / qrels), list(expected), protocol="trec"
     )
 
-    assert len(expected) == 52
+    assert len(expected) == 54
     for name, values in expected.items():
         found = dict(zip(result.row_ids, result.per_query(name), strict=True), all=result[name])
         assert {query: f"{value:.4f}" for query, value in found.items()} == values, name
+
+
+def test_rbp_and_the_judged_share_equal_trec_evals(shared_data):
+    folder = shared_data / "trec"
+    run, qrels = (retreval.load(folder / name) for name in ("results.test", "qrels.test"))
+    lines = [line.split() for line in (folder / "out.test.aq").read_text().splitlines()]
+
+    result = retreval.evaluate(run, qrels, ["RBP(p=0.9)", "judged@5,10,20"], protocol="trec")
+
+    found = {"rbp": result.per_query("RBP(p=0.9)")}
+    found |= {f"unj_{k}": 1 - result.per_query(f"judged@{k}") for k in (5, 10, 20)}
+    for measure, values in found.items():
+        expected = [value for name, query, value in lines if name == measure and query != "all"]
+        assert [f"{value:.4f}" for value in values] == expected

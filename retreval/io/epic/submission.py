@@ -16,9 +16,9 @@ from ...ids.matching import Ids
 from ...relevance import Relevance
 from ...scores.matrix import Matrix
 from ...support.atomic_write import replacing
+from ...unpacking import pkl
+from ...unpacking.contents import SUBMISSION_KEYS, resolved
 from ..archive import Archive
-from ..contents import SUBMISSION_KEYS, resolved
-from ..pickles import pkl
 
 MEMBER = "test.pkl"
 

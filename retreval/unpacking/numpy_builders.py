@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ..buffers import array_over, cell_count
-from ..contents import resolved
+from ..errors import InputError
+from .buffers import array_over, cell_count
+from .contents import resolved
 from .unpickling import Record, stand_ins
 
 _PLAIN_TYPE = re.compile(r"[biufSU]\d{1,7}")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...ids.loaded import Loaded
-from ..buffers import array_over, check_size
-from ..contents import as_ids, resolved
+from ..errors import InputError
+from ..ids.loaded import Loaded
+from .buffers import array_over, check_size
+from .contents import as_ids, resolved
 from .unpickling import Record, stand_ins
 
 # What an id costs in memory as a `str`.

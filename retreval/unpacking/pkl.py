@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..buffers import check_size, mapped
+from .buffers import check_size, mapped
 from .numpy_builders import NUMPY
 from .pandas_builders import PANDAS
 from .unpickling import unpickle

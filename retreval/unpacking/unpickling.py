@@ -14,8 +14,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from ...errors import InputError
-from ..contents import Deferred
+from ..errors import InputError
+from .contents import Deferred
 
 _MEMO_WRITES = frozenset({"PUT", "BINPUT", "LONG_BINPUT"})
 
