@@ -18,7 +18,7 @@ from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
 
 
-def _figures(result):
+def figures_of(result):
     sides = {"rows": result.rows, "columns": result.columns}
     return {(name, side): value for side in sides for name, value in sides[side].items()}
 
@@ -27,7 +27,7 @@ def evaluate(data, dense=False, metrics=None, **options):
     relevance = data.grades if dense else data.relevance
     options = {"direction": data.direction, "ties": "first", **data.options, **options}
     metrics = metrics or data.metrics
-    return lambda: _figures(
+    return lambda: figures_of(
         retreval.evaluate(data.source(), relevance, metrics, progress=False, **options)
     )
 
@@ -65,7 +65,7 @@ def on_gpu(data, library, kernel):
     need_gpu(library, *["cupy"] * (kernel == "count"))
     scores = choose_backend(None, library, "cuda").asarray(data.scores)
     options = {"direction": data.direction, "ties": "first", "kernel": kernel, "progress": False}
-    return lambda: _figures(retreval.evaluate(scores, data.relevance, data.metrics, **options))
+    return lambda: figures_of(retreval.evaluate(scores, data.relevance, data.metrics, **options))
 
 
 def through_compat(data):
@@ -80,7 +80,7 @@ def through_compat(data):
 
 
 def trec_files(files):
-    return lambda: _figures(
+    return lambda: figures_of(
         retreval.evaluate(retreval.load(files.run), retreval.load(files.qrels), progress=False)
     )
 

@@ -2,7 +2,19 @@
 
 from operator import ge, le
 
-from .workloads import COUNT, FAISS, NUMPY, PRODUCT, RETREVAL, SCRIPT, SORT, TOPK, TORCH, WORKLOADS
+from .workloads import (
+    COUNT,
+    FAISS,
+    NUMPY,
+    PRODUCT,
+    RETREVAL,
+    SCRIPT,
+    SORT,
+    TOPK,
+    TORCH,
+    WHOLE,
+    WORKLOADS,
+)
 
 _LARGE, _SMALL = "mapped: 30,573 × 12,150", "mapped: 9,668 × 3,842"
 _AVERAGE, _GPU_COUNT = 'retreval, ties="average"', "retreval, torch, count"
@@ -94,6 +106,19 @@ def targets(measured):
             3,
             "×",
         ),
+        (
+            "dual_softmax: ahead of whole matrices",
+            ratio("rescoring: dual_softmax", WHOLE),
+            ge,
+            1,
+            "×",
+        ),
+        ("dual_softmax: memory", megabytes("rescoring: dual_softmax"), le, 512, " MB"),
+        ("csls: ahead of whole matrices", ratio("rescoring: csls", WHOLE), ge, 1, "×"),
+        ("csls: memory", megabytes("rescoring: csls"), le, 512, " MB"),
+        ("k_reciprocal: ahead of whole matrices", ratio("market", WHOLE), ge, 10, "×"),
+        ("k_reciprocal, Market-1501: memory", megabytes("market"), le, 1000, " MB"),
+        ("k_reciprocal, MSMT17: memory", megabytes("msmt"), le, 2000, " MB"),
         ("100 × 100: ahead of a NumPy sort", ratio("size: 100 × 100", NUMPY), ge, 1, "×"),
         ("Embeddings: memory", megabytes("metric-learning"), le, 1000, " MB"),
         ("TREC: ahead of pytrec_eval", ratio("trec", "pytrec_eval"), ge, 1, "×"),

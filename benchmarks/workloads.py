@@ -3,12 +3,13 @@
 from functools import partial
 from typing import NamedTuple
 
-from . import baselines, data, ours, peers
+from . import baselines, data, ours, peers, rescoring
 
 RETREVAL = "retreval"
 SCRIPT, NUMPY, TORCH = "published script's passes", "NumPy full sort", "batched torch sort"
 TOPK, FAISS = "torch.topk, cutoffs only", "FAISS's flat search alone"
 PRODUCT, CUTOFFS = "the matrix product alone", "retreval, cutoffs only"
+WHOLE = "whole matrices in NumPy"
 SORT, COUNT = 'retreval, kernel="sort"', 'retreval, kernel="count"'
 
 
@@ -159,6 +160,34 @@ WORKLOADS = [
         "A TREC run of 7,000 queries × 1,000 documents, from the files to the protocol's figures",
         data.trec_files,
         {RETREVAL: ours.trec_files, "pytrec_eval": peers.pytrec_eval, "ranx": peers.ranx},
+    ),
+    *(
+        Workload(
+            "rescoring",
+            "Re-scoring at EPIC-KITCHENS-100's size, both figures, both directions",
+            lambda _: data.epic(),
+            {
+                RETREVAL: partial(rescoring.in_blocks, method=method),
+                WHOLE: partial(rescoring.on_whole_matrices, method=method),
+            },
+            method,
+        )
+        for method in ("dual_softmax", "csls")
+    ),
+    Workload(
+        "market",
+        "k-reciprocal re-ranking at Market-1501's size: 3,368 + 15,913 vectors × 256, mAP",
+        lambda _: rescoring.people(3368, 15_913, 750),
+        {
+            RETREVAL: partial(rescoring.in_blocks, method="k_reciprocal"),
+            WHOLE: rescoring.dense_k_reciprocal,
+        },
+    ),
+    Workload(
+        "msmt",
+        "k-reciprocal re-ranking at MSMT17's size: 11,659 + 82,161 vectors × 256, mAP",
+        lambda _: rescoring.people(11_659, 82_161, 3060),
+        {RETREVAL: partial(rescoring.in_blocks, method="k_reciprocal")},
     ),
     Workload(
         "gpu",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from . import distributed as distributed
     from . import ordinal as ordinal
     from . import plots as plots
+    from . import rescore as rescore
     from .comparison.contests import compare
     from .comparison.paper_table import table
     from .evaluation.evaluate import evaluate
@@ -48,7 +49,7 @@ __all__ = [
 ]
 
 # Each is imported on first use, so that nothing waits for libraries that it does not need.
-_MODULES = ("compat", "distributed", "ordinal", "plots")
+_MODULES = ("compat", "distributed", "ordinal", "plots", "rescore")
 _NEEDS = {"ordinal": "torch"}
 _HOMES = {
     "BlockScores": "scores",

@@ -84,6 +84,10 @@ class Backend(ABC):
     def cast(self, array: Array, dtype: str) -> Array:
         return self.xp.astype(array, getattr(self.xp, dtype), copy=False)
 
+    def wide_rows(self, block: Array) -> Array:
+        """Any library's matrix as float64, laid out so that a row's sum does not depend on it."""
+        return self.cast(self.asarray(block), "float64")
+
     def flat(self, array: Array) -> Array:
         return self.xp.reshape(array, (-1,))
 

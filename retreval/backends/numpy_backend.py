@@ -59,6 +59,9 @@ class NumpyBackend(Backend):
     def positions(self, mask: np.ndarray, count: int | None = None) -> np.ndarray:
         return mask.nonzero()[0]
 
+    def wide_rows(self, block: Any) -> np.ndarray:
+        return np.ascontiguousarray(self.asarray(block), np.float64)
+
     def flat(self, array: np.ndarray) -> np.ndarray:
         return array.reshape(-1)
 

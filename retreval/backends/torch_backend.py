@@ -100,6 +100,9 @@ class TorchBackend(Backend):
     def cast(self, array: Array, dtype: str) -> Array:
         return array.to(getattr(torch, dtype))
 
+    def wide_rows(self, block: Array) -> Array:
+        return self.asarray(block).to(torch.float64, memory_format=torch.contiguous_format)
+
     def sort_rows(self, keys: Array) -> tuple[Array, Array]:
         return torch.sort(keys.contiguous(), dim=1, stable=True)
 

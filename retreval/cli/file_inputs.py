@@ -27,6 +27,7 @@ from ..scores import Embeddings, Run
 from ..scores.matrix import Matrix
 from ..scores.source import Scores
 from ..text.sheet import Dialect
+from .rescoring import parse_rescoring
 
 _ARRAY_FILE = re.compile(r"\.(np[yz]|pth?|safetensors|mat)(:|$)", re.IGNORECASE)
 # A matrix this narrow can be mistaken for a list of pairs.
@@ -40,6 +41,7 @@ class System(NamedTuple):
     is_embeddings: bool = False
     items: str | None = None
     similarity: Similarity | None = None
+    rescoring: str | None = None  # as --rescore has it
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,14 @@ class Files:
         return paths
 
     def scores(self, system: System) -> Any:
+        rescored = parse_rescoring(system.rescoring)
+        if system.rescoring is not None and self.indexes is not None:
+            raise InputError(
+                "--rescore needs a matrix or embeddings, which --indexes does not give."
+            )
+        return rescored(self._plain_scores(system))
+
+    def _plain_scores(self, system: System) -> Any:
         if system.is_embeddings:
             return self._embeddings(system)
         has_ids = self._is_trec_like or (

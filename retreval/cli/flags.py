@@ -112,6 +112,9 @@ QUERIES = [
 ]
 
 
+RESCORING_HELP = (
+    "'dual_softmax(temperature=T)', 'csls(k=10)' or 'k_reciprocal(k1=20,k2=6,weight=0.3)'."
+)
 SIMILARITY = option("--similarity", choices=SIMILARITIES, help="[default: cosine]")
 
 

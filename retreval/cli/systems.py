@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,21 @@ from ..metrics import parse_metrics
 from ..records.outcome import find_metric
 from ..result import Result, outcome_of
 from .file_inputs import System
+from .rescoring import PLAIN, parse_rescoring
+
+
+def with_rescoring(systems: Sequence[System], methods: Sequence[str]) -> list[System]:
+    for method in methods:
+        parse_rescoring(method)
+    chosen = [None if method.strip().lower() == PLAIN else method for method in methods] or [None]
+    if len(systems) == 1:
+        return [systems[0]._replace(rescoring=method) for method in dict.fromkeys([None, *chosen])]
+    if systems and len(chosen) not in (1, len(systems)):
+        raise InputError(
+            f"There are {len(systems)} systems and {len(chosen)} --rescore. Give it once for all, "
+            f"or once for each, with {PLAIN} for a plain one."
+        )
+    return [system._replace(rescoring=method) for system, method in zip(systems, cycle(chosen))]
 
 
 def name_systems(systems: Sequence[System], names: Sequence[str]) -> dict[str, System]:
@@ -31,6 +47,10 @@ def name_systems(systems: Sequence[System], names: Sequence[str]) -> dict[str, S
         return dict(zip(names, systems, strict=True))
     share_queries = len({system.path for system in systems}) == 1
     ends = shortest_ends([(share_queries and system.items) or system.path for system in systems])
+    ends = [
+        end if system.rescoring is None else f"{end} + {system.rescoring}"
+        for end, system in zip(ends, systems, strict=True)
+    ]
     counts = Counter(ends)
     return {
         end if counts[end] == 1 else f"{end} ({at})": system

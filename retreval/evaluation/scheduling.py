@@ -37,7 +37,9 @@ def costs_of_scores(demand: Demand, reader: BlockReader, length: int) -> Costs:
     if not per_cell and not engine.backend.on_gpu:
         is_roomy = demand.memory >= _ROOMY_THREAD_BYTES * engine.threads
         per_cell = _LEAST_BYTES_PER_HOST_CELL if is_roomy else _BYTES_PER_COPIED_CELL
-    per_query, counted = _BYTES_PER_QUERY + reader.bytes_per_query * reader.in_threads, []
+    per_query = _BYTES_PER_QUERY + reader.bytes_per_ranked_query
+    per_query += reader.bytes_per_query * reader.in_threads
+    counted = []
     if reader.cell_bounds is not None:
         counted.append((reader.cell_bounds, per_cell + _BYTES_PER_LISTED))
     elif not reader.in_tiles:

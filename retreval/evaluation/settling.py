@@ -125,8 +125,11 @@ def settle_order(lower_is_better: bool | None, inputs: Inputs) -> bool:
     if check_switch("lower_is_better", lower_is_better) and inputs.scores.is_similarity:
         raise InputError(
             argument("lower_is_better"),
-            " does not apply to embeddings or re-scored scores: the best or nearest item already "
-            "ranks first. Leave it out.",
+            " does not apply to embeddings: the best or nearest item already ranks first. Leave it "
+            "out."
+            if inputs.scores.rescoring is None
+            else " does not apply to re-scored scores, whose formulas take higher for better. "
+            "Leave it out, and negate distances before they are re-scored.",
         )
     return bool(lower_is_better)
 

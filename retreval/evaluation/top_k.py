@@ -138,7 +138,7 @@ def best_of(
                 for source, own in zip(inputs.removals, held, strict=True)
             ]
             try:
-                best = _best_in(block, stop - start, engine, k, removed, lower_is_better)
+                best = best_in(block, stop - start, engine, k, removed, lower_is_better)
             except NaNScore as found:
                 raise nan_error(scores, axis, start, found) from None
             return best._replace(scores=_shown(scores, engine, axis, start, best, lower_is_better))
@@ -180,9 +180,10 @@ def best_of(
     return Best(bounds_of(np.concatenate(sizes)), np.concatenate(values), np.concatenate(items))
 
 
-def _best_in(
+def best_in(
     block: Block, count: int, engine: Engine, k: int, removed: list[Lists], lower_is_better: bool
 ) -> Best:
+    """The `k` best of each of a block's `count` queries, best first, as the block scores them."""
     if isinstance(block, ListBlock):
         assert block.items is not None
         bounds, scores, items = block.bounds, block.scores, block.items

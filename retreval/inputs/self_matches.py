@@ -101,6 +101,7 @@ def _finds_itself(inputs: Inputs, lower_is_better: bool) -> bool:
     given = inputs.given
     if isinstance(given, Retrieved):
         return _returns_own_id(given, inputs, lower_is_better)
+    given = given.plain
     if isinstance(given, Embeddings) and not given.one_set:
         return _has_equal_vectors(given)
     if isinstance(given, Matrix):

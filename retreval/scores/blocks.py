@@ -40,20 +40,17 @@ class WholeBlock(Block):
         """At least that many of each query's best scores."""
 
 
-@dataclass(eq=False)
-class MatrixBlock(WholeBlock):
-    values: Array  # (queries, items), of any library and strides
+class HeldBlock(WholeBlock):
+    """Its scores are all in memory at once, by the time that they are ranked."""
 
     @property
-    def lengths(self) -> int:
-        return int(self.values.shape[1])
+    @abstractmethod
+    def values(self) -> Array:
+        """(queries, items), of any library and strides."""
 
-    def part(self, start: int, stop: int) -> MatrixBlock:
-        return (
-            self
-            if stop - start == self.values.shape[0]
-            else MatrixBlock(self.values[start:stop, :])
-        )
+    @property
+    @abstractmethod
+    def lengths(self) -> int: ...
 
     def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> MatrixBlock:
         cells = (backend.asarray(queries[:, None]), backend.asarray(items))
@@ -66,6 +63,23 @@ class MatrixBlock(WholeBlock):
         keeper = engine.keeper(np.minimum(counts, self.lengths), lower_is_better)
         keeper.offer(self.values, 0, 0, is_last=True)
         return keeper.best()
+
+
+class MatrixBlock(HeldBlock):
+    def __init__(self, values: Array) -> None:
+        self._values = values
+
+    @property
+    def values(self) -> Array:
+        return self._values
+
+    @property
+    def lengths(self) -> int:
+        return int(self._values.shape[1])
+
+    def part(self, start: int, stop: int) -> MatrixBlock:
+        is_whole = stop - start == self._values.shape[0]
+        return self if is_whole else MatrixBlock(self._values[start:stop, :])
 
 
 @dataclass(eq=False)

@@ -62,7 +62,7 @@ class Embeddings(Scores):
         if self.one_set and (query_ids is None) != (item_ids is None):
             self.ids = (self.ids[query_ids is None],) * 2
         self._sides: tuple[Array, ...] = (first.values, second.rows(0, 0, self.shape[1]))
-        self._type = self._checked_type()
+        self.number_type = self._checked_type()
 
     def sample(self) -> Array:
         return max(self._sides, key=lambda side: device_of(side) != "cpu")
@@ -77,7 +77,7 @@ class Embeddings(Scores):
 
     def reader(self, axis: int, demand: Demand) -> BlockReader:
         engine, memory, length = demand.engine, demand.memory, self.shape[1 - axis]
-        backend, size = engine.backend, np.dtype(self._type).itemsize
+        backend, size = engine.backend, np.dtype(self.number_type).itemsize
         queries_of, gallery = self.factors(backend, axis)
         vector_bytes = size * (self._sides[0].shape[1] + 1)
         chunks = cut_evenly(length, 2 * vector_bytes, memory / 2)
@@ -126,7 +126,7 @@ class Embeddings(Scores):
             # The system would clear every page of a new array first.
             if product is None or len(product) < stop - start:
                 product = None
-                product = np.empty((stop - start, length), self._type)
+                product = np.empty((stop - start, length), self.number_type)
             for low, high in chunks:
                 backend.matmul(
                     queries, gallery(slice(low, high)).T, product[: stop - start, low:high]
@@ -150,20 +150,33 @@ class Embeddings(Scores):
         def vectors(side: int, chosen: slice | np.ndarray) -> Array:
             picked = self.picks[side]
             given = backend.asarray(sides[side][chosen if picked is None else picked[chosen], :])
-            return self._factor(backend, backend.cast(given, self._type), centre, side != axis)
+            return self._factor(
+                backend, backend.cast(given, self.number_type), centre, side != axis
+            )
 
         return partial(vectors, axis), partial(vectors, 1 - axis)
 
     def shown(
         self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
-        if self.similarity == "hamming":
-            return (values - self._sides[0].shape[1]) / 2
         if self.similarity != "euclidean":
-            return values
+            return self.restorer(backend, axis)(values, start)
         queries = self.factors(backend, axis)[0](slice(start, start + len(bounds) - 1))
-        squares = backend.squared_lengths(backend.cast(queries[:, :-1], "float64"))
-        return np.minimum(2 * values - backend.to_numpy(squares).repeat(np.diff(bounds)), 0)
+        squares = backend.to_numpy(_squares(backend, queries))
+        return np.minimum(2 * values - squares.repeat(np.diff(bounds)), 0)
+
+    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array]:
+        if self.similarity == "hamming":
+            return lambda rows, start: (rows - self._sides[0].shape[1]) / 2
+        if self.similarity != "euclidean":
+            return super().restorer(backend, axis)
+        queries_of, zero = self.factors(backend, axis)[0], backend.constant(0.0)
+
+        def negated_squares(rows: Array, start: int) -> Array:
+            squares = _squares(backend, queries_of(slice(start, start + rows.shape[0])))
+            return backend.xp.minimum(2 * rows - squares[:, None], zero)
+
+        return negated_squares
 
     def _factor(self, backend: Backend, vectors: Array, centre: Array, are_items: bool) -> Array:
         """Lengths are taken here, in each call, since the caller may have changed the vectors."""
@@ -171,7 +184,7 @@ class Embeddings(Scores):
         if self.similarity == "cosine":
             return unit_vectors(backend, vectors)
         if self.similarity == "hamming":
-            return 2 * backend.cast(vectors > 0, self._type) - 1
+            return 2 * backend.cast(vectors > 0, self.number_type) - 1
         if self.similarity == "euclidean":
             # −|q − x|² / 2 is q·x − |x|² / 2, less a term that all of a query's items share.
             vectors = vectors - centre
@@ -185,7 +198,9 @@ class Embeddings(Scores):
         """Far from the origin, q·x − |x|² / 2 cancels. A median keeps integers whole."""
         items = self._sides[1]
         sample = backend.asarray(items[:: max(1, items.shape[0] // _CENTRE_SAMPLE), :])
-        return backend.xp.sort(backend.cast(sample, self._type), axis=0)[sample.shape[0] // 2, :]
+        return backend.xp.sort(backend.cast(sample, self.number_type), axis=0)[
+            sample.shape[0] // 2, :
+        ]
 
     def _checked_type(self) -> str:
         """The narrowest type in which the products are sound."""
@@ -219,6 +234,11 @@ def _with_dimensions_of(queries: Matrix, items: Matrix) -> Matrix:
     return items.select(
         None, order_of(Ids(ours, "frame"), Ids(theirs, "frame"), "column", ("queries", "items"))
     )
+
+
+def _squares(backend: Backend, queries: Array) -> Array:
+    """The term that a Euclidean ranking leaves out."""
+    return backend.squared_lengths(backend.cast(queries[:, :-1], "float64"))
 
 
 def _rows(backend: Backend, vectors: Array, chosen: slice | np.ndarray) -> Array:

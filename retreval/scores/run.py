@@ -63,13 +63,15 @@ class Retrieved:
         """With numbers for its items: if it had none, in the order of their ids."""
         if self.listed_ids is None:
             return self
-        item_ids, indices = np.unique(self.listed_ids, return_inverse=True)
+        import pandas as pd
+
+        indices, item_ids = pd.factorize(self.listed_ids, sort=True)
         order = HOST.order_segments(indices, self.bounds)
         return replace(
             self,
             scores=self.scores[order],
             indices=indices[order],
-            item_ids=item_ids,
+            item_ids=np.asarray(item_ids, object),
             listed_ids=None,
         )
 

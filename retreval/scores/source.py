@@ -13,7 +13,7 @@ from ..backends import HOST, Array, Backend
 from ..ids.matching import NO_IDS, Ids, order_of
 from ..ids.spelling import checked_ids
 from ..ranking.engine import Engine
-from .blocks import Block, MatrixBlock
+from .blocks import Block, HeldBlock
 
 Self = TypeVar("Self", bound="Scores")
 
@@ -35,6 +35,7 @@ class BlockReader(NamedTuple):
     cell_bounds: np.ndarray | None = None  # for a run, the running count of its scores
     reserved: int = 0  # bytes that are in use, however many queries are read
     in_tiles: bool = False  # a block multiplies, and never holds a whole row
+    bytes_per_ranked_query: int = 0  # what a block takes only once a thread ranks it
 
 
 class Row(NamedTuple):
@@ -69,7 +70,7 @@ class Scores(ABC):
 
         def read(query: int) -> Row:
             block = reader.read(query, query + 1)
-            assert isinstance(block, MatrixBlock)
+            assert isinstance(block, HeldBlock)
             values = np.array(HOST.asarray(block.values)[0])
             scores = self.shown(backend, axis, query, np.array([0, values.size]), values)
             return Row(scores, np.arange(scores.size), self.ids[1 - axis].names)
@@ -85,6 +86,15 @@ class Scores(ABC):
     ) -> np.ndarray:
         """Some scores of a block's queries as users know them, where ranking took a shortcut."""
         return values
+
+    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array]:
+        """`shown`, for whole rows of float64 on the backend, given their first query."""
+        return lambda rows, start: rows
+
+    @property
+    def plain(self) -> Scores:
+        """The model's own scores, before any re-scoring."""
+        return self
 
     def explain_nan(self) -> None:
         """Raise a more telling error than that a score is NaN, if there is one."""

@@ -13,6 +13,7 @@ from ..flags import (
     ENGINE,
     OUTPUT,
     RELEVANCE,
+    RESCORING_HELP,
     SIMILARITY,
     TEXT,
     command_with,
@@ -28,6 +29,15 @@ _EMBEDDINGS = [
     ),
     option("--items", metavar="FILE", multiple=True, help="The same.  [default: the queries]"),
     SIMILARITY,
+]
+_RESCORING = [
+    option(
+        "--rescore",
+        metavar="METHOD",
+        multiple=True,
+        help=f"{RESCORING_HELP} With one system, each is tested beside the plain scores. With "
+        "more, give one for all, or one for each, where none leaves a system plain.",
+    )
 ]
 _NAMES = [option("--name", multiple=True, help="One for each system.  [default: the file's name]")]
 _METHOD = [
@@ -47,7 +57,7 @@ _PAIRS = [
 @command_with(
     relevance=RELEVANCE,
     embeddings_in_place_of_scores=_EMBEDDINGS,
-    definition=DEFINITION,
+    definition=DEFINITION + _RESCORING,
     test=_METHOD + _PAIRS,
     output=_NAMES + OUTPUT,
     text_files=TEXT,
@@ -64,18 +74,19 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
       retreval compare old.npy new.npy --relevance relevance.npy -m mAP
       retreval compare old.npy new.npy --epic annotations/ --groups participant_id
       retreval compare old.json new.json --format latex
+      retreval compare scores.npy --relevance relevance.npy -m mAP --rescore csls
     """
     from ...comparison.contests import compare, settle_method
     from ...distributed import evaluate, together
     from ...result import Result
     from ..file_inputs import Files, System, blaming, embedding_systems, note_on_epic
     from ..output import check_outputs
-    from ..systems import as_asked, baseline_among, name_systems
+    from ..systems import as_asked, baseline_among, name_systems, with_rescoring
 
     method = settle_method(**given(flags, _METHOD))._asdict()
     files = Files(**given(flags, RELEVANCE, TEXT), protocol=flags["protocol"])
     listed = [*map(System, paths), *embedding_systems(**given(flags, _EMBEDDINGS))]
-    systems = name_systems(listed, flags["name"])
+    systems = name_systems(with_rescoring(listed, flags["rescore"]), flags["name"])
     method["baseline"] = baseline_among(systems, flags["baseline"])
     inputs = [path for system in listed for path in (system.path, system.items)]
     on_first_rank(lambda: check_outputs([*inputs, flags["groups"], *files.paths()], flags))

@@ -12,6 +12,7 @@ from ..flags import (
     OUTPUT,
     QUERIES,
     RELEVANCE,
+    RESCORING_HELP,
     SIMILARITY,
     TEXT,
     command_with,
@@ -27,13 +28,14 @@ _EMBEDDINGS = [
     file("--items", "One vector an item.  [default: the queries are the items]"),
     SIMILARITY,
 ]
+_RESCORING = [option("--rescore", metavar="METHOD", help=RESCORING_HELP)]
 _CURVES = [option("--curves", is_flag=True, help="Keep the curves in --save, for plots.curves.")]
 
 
 @command_with(
     relevance=RELEVANCE,
     embeddings_in_place_of_scores=_EMBEDDINGS,
-    definition=DEFINITION,
+    definition=DEFINITION + _RESCORING,
     output=OUTPUT + QUERIES + _CURVES,
     text_files=TEXT,
     engine=ENGINE,
@@ -62,6 +64,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     system, flags["relevance"] = score_sources(
         paths, flags["relevance"], **given(flags, _EMBEDDINGS)
     )
+    system = system._replace(rescoring=flags["rescore"])
     files = Files(**given(flags, RELEVANCE, TEXT), protocol=flags["protocol"])
     files.require_relevance()
     check_flags(flags)

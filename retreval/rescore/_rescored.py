@@ -1,0 +1,169 @@
+"""Scores that are a formula of a source's rows, and of what one pass over the source found."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..backends import Array, Backend
+from ..backends.budget import cut_evenly
+from ..errors import InputError
+from ..evaluation.planning import plan
+from ..evaluation.scheduling import costs_of_scores, each_block
+from ..inputs.coercion import as_scores
+from ..metrics.metric import spell_number
+from ..ranking.engine import Engine
+from ..scores.blocks import Block, HeldBlock
+from ..scores.source import BlockReader, Demand, Scores
+
+Found = TypeVar("Found")
+Chosen = slice | np.ndarray
+
+# On the CPU a formula runs on this many cells at a time, so that its temporaries stay in the cache.
+_CELLS_AT_ONCE = 2**16
+# The result, and on a GPU, which takes a block at once, those temporaries.
+_BYTES_PER_CELL, _BYTES_PER_GPU_CELL = 8, 48
+
+
+class Formula(NamedTuple):
+    source: Scores
+    # Of some of the source's rows, as float64 that it must not write to, and which those are.
+    apply: Callable[[Array, Chosen], Array]
+    bytes_per_query: int = 0  # beyond a few arrays of a row's size
+
+
+class Rescored(Scores):
+    is_similarity = True
+
+    def __init__(self, source: Scores, name: str, **parameters: float) -> None:
+        self._source = source
+        self.shape, self.ids, self.one_set = source.shape, source.ids, source.one_set
+        listed = ",".join(f"{key}={spell_number(value)}" for key, value in parameters.items())
+        self.rescoring = f"{name}({listed})"
+        # Shared with the selections made from this.
+        self._latest: list[tuple[Engine, dict[Hashable, Any]]] = []
+
+    @abstractmethod
+    def _formula(self, axis: int, demand: Demand, items: Chosen) -> Formula:
+        """For the queries along `axis`, and those of the source's items."""
+
+    @property
+    def plain(self) -> Scores:
+        return self._source
+
+    def sample(self) -> Array:
+        return self._source.sample()
+
+    def reader(self, axis: int, demand: Demand) -> BlockReader:
+        demand, backend = Demand(demand.engine, demand.memory), demand.engine.backend
+        length = self.shape[1 - axis]
+        formula = self._formula(axis, demand, self.pick(1 - axis, 0, length))
+        source = formula.source.select(*self.picks)
+        inner, restore = source.reader(axis, demand), source.restorer(backend, axis)
+
+        def rescore(values: Array, first: int) -> Array:
+            def part(start: int, stop: int) -> Array:
+                rows = restore(backend.wide_rows(values[start:stop, :]), first + start)
+                return formula.apply(rows, self.pick(axis, first + start, first + stop))
+
+            spans = cache_sized(backend, values.shape)
+            if len(spans) == 1:
+                return part(*spans[0])
+            found = backend.xp.empty(tuple(values.shape), dtype=backend.xp.float64)
+            for start, stop in spans:
+                found[start:stop, :] = part(start, stop)
+            return found
+
+        per_cell = _BYTES_PER_GPU_CELL if backend.on_gpu else _BYTES_PER_CELL
+        ranked = per_cell * length + formula.bytes_per_query
+        return inner._replace(
+            read=lambda start, stop: _Deferred(held(inner.read(start, stop)), start, rescore),
+            bytes_per_ranked_query=ranked,
+        )
+
+    def __repr__(self) -> str:
+        return f"<{self.rescoring} of scores of shape {self.shape}>"
+
+    def _once_a_call(self, demand: Demand, key: Hashable, find: Callable[[], Found]) -> Found:
+        """Each call has its own engine. Between calls, the caller may have changed the scores."""
+        latest = self._latest[:]
+        if not latest or latest[0][0] is not demand.engine:
+            self._latest[:] = latest = [(demand.engine, {})]
+        known = latest[0][1]
+        if key not in known:
+            known[key] = find()
+        return known[key]
+
+
+@dataclass(eq=False)
+class _Deferred(HeldBlock):
+    """Re-scored by the thread that ranks it."""
+
+    block: HeldBlock
+    first: int
+    rescore: Callable[[Array, int], Array]
+
+    @cached_property
+    def values(self) -> Array:
+        return self.rescore(self.block.values, self.first)
+
+    @property
+    def lengths(self) -> int:
+        return self.block.lengths
+
+    def part(self, start: int, stop: int) -> Block:
+        return replace(self, block=held(self.block.part(start, stop)), first=self.first + start)
+
+
+def held(block: Block) -> HeldBlock:
+    assert isinstance(block, HeldBlock)
+    return block
+
+
+def cache_sized(backend: Backend, shape: tuple[int, int]) -> list[tuple[int, int]]:
+    return [(0, shape[0])] if backend.on_gpu else cut_evenly(*shape, _CELLS_AT_ONCE)
+
+
+def sweep(
+    source: Scores, axis: int, demand: Demand, work: Callable[[HeldBlock, int], Found]
+) -> list[Found]:
+    """`work` of each block of whole rows and its first query, in order."""
+    engine, length = demand.engine, source.shape[1 - axis]
+    reader = source.reader(axis, demand)
+    costs = costs_of_scores(demand, reader, length)
+    if engine.backend.on_gpu:
+        costs = costs._replace(per_query=costs.per_query + _BYTES_PER_GPU_CELL * length)
+    queries = range(source.shape[axis])
+    cuts = plan(queries, costs, demand.memory, engine.threads, engine.backend.on_gpu)
+    return list(
+        each_block(engine, reader, cuts, lambda _: lambda block, span: work(held(block), span[0]))
+    )
+
+
+def whole_scores(function: str, scores: Any) -> Scores:
+    if not isinstance(source := as_scores(scores), Scores):
+        raise InputError(
+            f"{function} needs every query's score for every item, but a run lists only those "
+            "that it retrieved. Re-score the matrix or the embeddings."
+        )
+    if source.rescoring is not None:
+        raise InputError(
+            f"The scores are re-scored already, by {source.rescoring}, and so may differ between "
+            f"the two directions that {function} reads. Pass the model's own."
+        )
+    return source
+
+
+def check_number(name: str, value: Any, holds: Callable[[float], bool], wanted: str) -> float:
+    """A model's temperature is often a tensor of one value."""
+    number = value.item() if math.prod(getattr(value, "shape", (0,))) == 1 else value
+    if isinstance(number, bool) or not isinstance(number, Real) or not holds(float(number)):
+        raise InputError(f"{name} is {value!r}, but must be a number {wanted}.")
+    return float(number)
