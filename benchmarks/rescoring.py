@@ -38,7 +38,7 @@ def in_blocks(data, method):
 
 
 def on_whole_matrices(data, method):
-    """In the scores' own float32, and then through retreval. csls is the same in both directions."""
+    """In the scores' own float32, and then through retreval. One csls serves both directions."""
     formula = _METHODS[method][1]
 
     def run():

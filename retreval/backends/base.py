@@ -30,6 +30,7 @@ class Backend(ABC):
     xp: Any
     device: Any = None  # as `xp` takes it
     device_name = "cpu"
+    is_compiled = False  # numba's kernels are in use
 
     @property
     def on_gpu(self) -> bool:

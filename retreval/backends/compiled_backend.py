@@ -10,6 +10,8 @@ from .numpy_backend import NumpyBackend
 
 
 class CompiledBackend(NumpyBackend):
+    is_compiled = True
+
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return cpu_lists.segment_sum(np.ascontiguousarray(values), offsets)
 

@@ -137,6 +137,6 @@ def _demand(job: Job, probes: ProbeReader, memory: int) -> Demand:
     whole, depth = probes.whole.probes, None
     if whole.has_fixed_depth:
         # The compiled keeper gives each query its own room, and the others give all the most.
-        is_compiled = not job.engine.bytes_per_cell and not job.engine.backend.on_gpu
+        is_compiled = job.engine.backend.is_compiled
         depth = int(whole.depths.mean()) if is_compiled else whole.deepest  # type: ignore[union-attr]
     return Demand(job.engine, memory, depth, whole.longest)

@@ -56,9 +56,9 @@ def summing_kernel(function: Callable[..., Any]) -> Any:
     return kernel(function, fastmath={"reassoc"})
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any], **options: Any) -> Any:
     """Called only by kernels, and cached as part of them."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
 
 
 def has_dense_rows(matrix: np.ndarray) -> bool:

@@ -11,7 +11,7 @@ from ..errors import InputError, check_count, first_true
 from ..evaluation.options import ScoresLike
 from ..evaluation.top_k import best_of, without_relevance
 from ..scores.source import Demand, Scores
-from ._rescored import Chosen, Formula, Rescored, whole_scores
+from ._rescored import Chosen, Formula, Rescored, compiled, whole_scores
 
 
 def csls(scores: ScoresLike, k: int = 10) -> Scores:
@@ -37,12 +37,11 @@ class _Csls(Rescored):
         of_items = backend.asarray(of_items[items])
 
         def apply(rows: Array, queries: Chosen) -> Array:
-            scaled = 2 * rows
-            scaled -= backend.asarray(of_queries[queries, None])
-            scaled -= of_items
-            return scaled
+            if backend.is_compiled:
+                return compiled().less_both(rows, of_queries[queries], of_items)
+            return 2 * rows - backend.asarray(of_queries[queries, None]) - of_items
 
-        return Formula(self._source, apply)
+        return Formula(self._source, apply, is_compiled=backend.is_compiled)
 
     def _means(self, axis: int, demand: Demand) -> np.ndarray:
         source, engine = self._source, demand.engine._replace(memory=demand.memory)

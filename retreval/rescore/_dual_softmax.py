@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import HOST, Array
+from ..backends import Array
 from ..errors import InputError, first_true
 from ..evaluation.options import ScoresLike
 from ..evaluation.scheduling import nan_error
 from ..ranking.contract import NaNScore
 from ..scores.blocks import HeldBlock
 from ..scores.source import Demand, Scores
-from ._rescored import Chosen, Formula, Rescored, cache_sized, check_number, sweep, whole_scores
+from ._rescored import (
+    Chosen,
+    Formula,
+    Pieces,
+    Rescored,
+    check_number,
+    compiled,
+    sweep,
+    whole_scores,
+)
 
 
 def dual_softmax(scores: ScoresLike, temperature: float) -> Scores:
@@ -26,54 +34,45 @@ def dual_softmax(scores: ScoresLike, temperature: float) -> Scores:
     return _DualSoftmax(whole_scores("dual_softmax", scores), checked)
 
 
-class _Softmaxes(NamedTuple):
-    """Of each item, over the queries."""
-
-    highest: np.ndarray
-    total: np.ndarray  # of exp((s − highest) / temperature)
-    lowest: np.ndarray
-
-
 class _DualSoftmax(Rescored):
     def __init__(self, source: Scores, temperature: float) -> None:
         super().__init__(source, "dual_softmax", temperature=temperature)
         self._sharpness = 1 / temperature
 
     def _formula(self, axis: int, demand: Demand, items: Chosen) -> Formula:
-        backend, xp = demand.engine.backend, demand.engine.backend.xp
+        backend, xp, sharpness = demand.engine.backend, demand.engine.backend.xp, self._sharpness
         found = self._once_a_call(demand, axis, lambda: self._softmaxes(1 - axis, demand))
-        highest, share = (backend.asarray(of[items]) for of in (found.highest, 1 / found.total))
-        has_masks = found.lowest.min() == -math.inf
+        highest, shares = (backend.asarray(of[items]) for of in (found[0], 1 / found[1]))
 
         def apply(rows: Array, queries: Chosen) -> Array:
-            weighted = self._exponentials(xp, rows - highest)
-            weighted *= share
-            weighted *= rows
-            return xp.where(rows == -math.inf, rows, weighted) if has_masks else weighted
+            if backend.is_compiled:
+                return compiled().weighted(rows, highest, shares, sharpness)
+            weighted = xp.exp((rows - highest) * sharpness) * shares * rows
+            return xp.where(rows == -math.inf, rows, weighted)
 
-        return Formula(self._source, apply)
+        return Formula(self._source, apply, is_compiled=backend.is_compiled)
 
-    def _softmaxes(self, item_axis: int, demand: Demand) -> _Softmaxes:
-        source, backend = self._source, demand.engine.backend
-        xp, restore = backend.xp, source.restorer(backend, item_axis)
+    def _softmaxes(self, item_axis: int, demand: Demand) -> np.ndarray:
+        """For each item, its highest score, and the sum of exp((s − highest) / temperature)."""
+        source, backend, sharpness = self._source, demand.engine.backend, self._sharpness
+        xp, pieces = backend.xp, Pieces(source, backend, item_axis, backend.is_compiled)
+
+        def of_rows(rows: Array, first: int) -> np.ndarray:
+            highest = backend.cast(xp.max(rows, axis=1), "float64")
+            if backend.is_compiled:
+                sums = compiled().exponential_sums(rows, highest, sharpness)
+            else:
+                sums = xp.sum(xp.exp((rows - highest[:, None]) * sharpness), axis=1)
+            found = backend.to_numpy(xp.stack([highest, sums]))
+            if (row := first_true(~(found[0] < math.inf))) is not None:
+                raise _no_softmax(source, item_axis, first + row, backend.to_numpy(rows[row, :]))
+            return found
 
         def work(block: HeldBlock, first: int) -> np.ndarray:
-            found = []
-            for start, stop in cache_sized(backend, block.values.shape):
-                rows = restore(backend.wide_rows(block.values[start:stop, :]), first + start)
-                highest = xp.max(rows, axis=1)
-                total = xp.sum(self._exponentials(xp, rows - highest[:, None]), axis=1)
-                found.append(backend.to_numpy(xp.stack([highest, total, xp.min(rows, axis=1)])))
-                if (row := first_true(~(found[-1][0] < math.inf))) is not None:
-                    values = backend.to_numpy(rows[row, :])
-                    raise _no_softmax(source, item_axis, first + start + row, HOST.asarray(values))
-            return np.concatenate(found, axis=1)
+            parts = pieces.of(block.values, first)
+            return np.hstack([of_rows(rows, first + start) for start, _, rows in parts])
 
-        return _Softmaxes(*np.concatenate(sweep(source, item_axis, demand, work), axis=1))
-
-    def _exponentials(self, xp: Array, gaps: Array) -> Array:
-        gaps *= self._sharpness
-        return xp.exp(gaps)
+        return np.hstack(sweep(source, item_axis, demand, work))
 
 
 def _no_softmax(source: Scores, axis: int, item: int, scores: np.ndarray) -> InputError:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..backends import Array, Backend
+from ..backends.arrays import type_name
 from ..backends.budget import cut_evenly
 from ..errors import InputError
 from ..evaluation.planning import plan
@@ -37,6 +39,9 @@ class Formula(NamedTuple):
     # Of some of the source's rows, as float64 that it must not write to, and which those are.
     apply: Callable[[Array, Chosen], Array]
     bytes_per_query: int = 0  # beyond a few arrays of a row's size
+    is_compiled: bool = (
+        False  # it takes numpy's rows in any type and layout, and has no temporaries
+    )
 
 
 class Rescored(Scores):
@@ -66,19 +71,20 @@ class Rescored(Scores):
         length = self.shape[1 - axis]
         formula = self._formula(axis, demand, self.pick(1 - axis, 0, length))
         source = formula.source.select(*self.picks)
-        inner, restore = source.reader(axis, demand), source.restorer(backend, axis)
+        inner, pieces = (
+            source.reader(axis, demand),
+            Pieces(source, backend, axis, formula.is_compiled),
+        )
 
         def rescore(values: Array, first: int) -> Array:
-            def part(start: int, stop: int) -> Array:
-                rows = restore(backend.wide_rows(values[start:stop, :]), first + start)
-                return formula.apply(rows, self.pick(axis, first + start, first + stop))
-
-            spans = cache_sized(backend, values.shape)
-            if len(spans) == 1:
-                return part(*spans[0])
-            found = backend.xp.empty(tuple(values.shape), dtype=backend.xp.float64)
-            for start, stop in spans:
-                found[start:stop, :] = part(start, stop)
+            found: Array = None
+            for start, stop, rows in pieces.of(values, first):
+                piece = formula.apply(rows, self.pick(axis, first + start, first + stop))
+                if stop - start == values.shape[0]:
+                    return piece
+                if found is None:
+                    found = backend.xp.empty(values.shape, dtype=piece.dtype, device=backend.device)
+                found[start:stop, :] = piece
             return found
 
         per_cell = _BYTES_PER_GPU_CELL if backend.on_gpu else _BYTES_PER_CELL
@@ -122,13 +128,36 @@ class _Deferred(HeldBlock):
         return replace(self, block=held(self.block.part(start, stop)), first=self.first + start)
 
 
+def compiled() -> ModuleType:
+    """Imported late, since small inputs never load numba."""
+    from ..kernels import cpu_rescoring
+
+    return cpu_rescoring
+
+
 def held(block: Block) -> HeldBlock:
     assert isinstance(block, HeldBlock)
     return block
 
 
-def cache_sized(backend: Backend, shape: tuple[int, int]) -> list[tuple[int, int]]:
-    return [(0, shape[0])] if backend.on_gpu else cut_evenly(*shape, _CELLS_AT_ONCE)
+class Pieces:
+    """A source's blocks as a formula takes them, with the values that users know."""
+
+    def __init__(self, source: Scores, backend: Backend, axis: int, is_compiled: bool) -> None:
+        self._backend, self._is_compiled = backend, is_compiled
+        self._restore = source.restorer(backend, axis)
+
+    def of(self, values: Array, first: int) -> Iterator[tuple[int, int, Array]]:
+        """Ranges of the block's rows, and their values."""
+        backend, restore, (count, length) = self._backend, self._restore, values.shape
+        if self._is_compiled and restore is None and type_name(values) in ("float32", "float64"):
+            yield 0, count, backend.asarray(values)
+            return
+        for start, stop in cut_evenly(
+            count, length, count * length if backend.on_gpu else _CELLS_AT_ONCE
+        ):
+            rows = backend.wide_rows(values[start:stop, :])
+            yield start, stop, rows if restore is None else restore(rows, first + start)
 
 
 def sweep(

@@ -160,16 +160,17 @@ class Embeddings(Scores):
         self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
         if self.similarity != "euclidean":
-            return self.restorer(backend, axis)(values, start)
+            restore = self.restorer(backend, axis)
+            return values if restore is None else restore(values, start)
         queries = self.factors(backend, axis)[0](slice(start, start + len(bounds) - 1))
         squares = backend.to_numpy(_squares(backend, queries))
         return np.minimum(2 * values - squares.repeat(np.diff(bounds)), 0)
 
-    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array]:
+    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array] | None:
         if self.similarity == "hamming":
             return lambda rows, start: (rows - self._sides[0].shape[1]) / 2
         if self.similarity != "euclidean":
-            return super().restorer(backend, axis)
+            return None
         queries_of, zero = self.factors(backend, axis)[0], backend.constant(0.0)
 
         def negated_squares(rows: Array, start: int) -> Array:

@@ -87,9 +87,9 @@ class Scores(ABC):
         """Some scores of a block's queries as users know them, where ranking took a shortcut."""
         return values
 
-    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array]:
+    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array] | None:
         """`shown`, for whole rows of float64 on the backend, given their first query."""
-        return lambda rows, start: rows
+        return None
 
     @property
     def plain(self) -> Scores:

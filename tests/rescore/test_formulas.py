@@ -118,20 +118,30 @@ def test_weights_too_small_for_float32_still_order_the_items():
     assert retreval.top_k(rescore.dual_softmax(scores, 0.005), 2).indices[0].tolist() == [1, 0]
 
 
-def test_equal_items_stay_tied_whatever_the_blocks():
-    scores = np.tile(np.random.default_rng(2).random((300, 1)), 41)
+def test_weights_keep_their_digits_down_to_the_least_of_float64(engine):
+    scores = np.array([1 + np.arange(1000) / 1000, np.linspace(2, 760, 1000)])
 
-    run = retreval.top_k(rescore.dual_softmax(scores, 0.3), 41, memory="30kB")
+    found = matrix_of(engine, rescore.dual_softmax(scores, 1))
+
+    assert np.allclose(found, dense.dual_softmax(scores, 1), 2e-15, 1e-322)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("memory", [1000, 30_000, None])
+def test_equal_items_stay_tied_whatever_the_blocks(engine, order, memory):
+    scores = np.tile(np.random.default_rng(2).random((30, 1)), 41).copy(order)
+
+    run = engine.call(retreval.top_k, rescore.dual_softmax(scores, 0.3), 41, memory=memory)
 
     assert (run.indices == np.arange(41)).all()
 
 
 @pytest.mark.parametrize("method", ["dual_softmax", "csls"])
-def test_a_masked_pair_stays_last(method):
+def test_a_masked_pair_stays_last(engine, method):
     scores = COSINES.copy()
     scores[3, 7] = -np.inf
 
-    assert retreval.top_k(METHODS[method](scores), 340).indices[3, -1] == 7
+    assert engine.call(retreval.top_k, METHODS[method](scores), 340).indices[3, -1] == 7
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -211,9 +221,10 @@ def holding(value):
         (lambda: rescore.k_reciprocal(vectors(), weight=2), "from 0 to 1"),
     ],
 )
-def test_what_has_no_value_is_refused(make, message):
+@pytest.mark.parametrize("kernel", ["sort", "count"])
+def test_what_has_no_value_is_refused(make, message, kernel):
     with pytest.raises(InputError, match=message):
-        retreval.evaluate(make(), RELEVANCE, "mAP")
+        retreval.evaluate(make(), RELEVANCE, "mAP", kernel=kernel)
 
 
 def test_distances_must_be_negated_first():

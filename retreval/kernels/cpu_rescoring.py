@@ -1,0 +1,155 @@
+"""Re-scoring formulas in one pass, from a matrix in either layout to float64 in the same one."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .cpu_compile import has_dense_rows, helper, kernel, rows_of
+from .cpu_simd import pointer, shifted
+
+# log 2 in two parts, of which the first times a whole number is exact.
+_LOG_2_HEAD, _LOG_2_TAIL = 0.6931471803691238, 1.9082149292705877e-10
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+# Added to a whole number n, it leaves the exponent field of 2^(n + 512) in the lowest bits.
+_TO_EXPONENT = 1.5 * 2**52 + 1023 + 512
+
+
+def less_both(scores: np.ndarray, of_rows: np.ndarray, of_columns: np.ndarray) -> np.ndarray:
+    """2 × scores − of_rows − of_columns."""
+    dense, is_turned = _with_dense_rows(scores)
+    found = np.empty(dense.shape)
+    _less_both(*rows_of(dense), is_turned, of_rows, of_columns, found)
+    return found.T if is_turned else found
+
+
+def exponential_sums(scores: np.ndarray, highest: np.ndarray, sharpness: float) -> np.ndarray:
+    """For each row, the sum of exp((score − its highest) × sharpness)."""
+    dense, is_turned = _with_dense_rows(scores)
+    sums = np.zeros(len(scores))
+    _exponential_sums(
+        *rows_of(dense), is_turned, highest, sharpness, np.empty(dense.shape[1]), sums
+    )
+    return sums
+
+
+def weighted(
+    scores: np.ndarray, highest: np.ndarray, shares: np.ndarray, sharpness: float
+) -> np.ndarray:
+    """Each finite score × exp((score − its column's highest) × sharpness) × its column's share."""
+    dense, is_turned = _with_dense_rows(scores)
+    found = np.empty(dense.shape)
+    _weighted(*rows_of(dense), is_turned, highest, shares, sharpness, found)
+    return found.T if is_turned else found
+
+
+def _with_dense_rows(scores: np.ndarray) -> tuple[np.ndarray, bool]:
+    # Decided by the strides alone, so that a block of one query sums in the order of a larger one.
+    is_turned = abs(scores.strides[0]) < abs(scores.strides[1])
+    dense = scores.T if is_turned else scores
+    is_ready = dense.dtype in (np.float32, np.float64) and has_dense_rows(dense)
+    return dense if is_ready else np.ascontiguousarray(dense, np.float64), is_turned
+
+
+@partial(helper, fastmath={"contract"})
+def _exp(gap: float) -> float:
+    """Within a rounding error, up to 300. Unlike the C library's, a loop of it is vectorised."""
+    gap = gap if gap > -750.0 else -750.0
+    gap = gap if gap < 300.0 else 300.0
+    whole = np.rint(gap * (1 / math.log(2)))
+    rest, series = gap - whole * _LOG_2_HEAD - whole * _LOG_2_TAIL, 0.0
+    for coefficient in _TAYLOR:
+        series = series * rest + coefficient
+    power = np.int64(np.float64(whole + _TO_EXPONENT).view(np.int64) << 52).view(np.float64)
+    return series * power * 2.0**-512
+
+
+@helper
+def _weighted_score(score: float, highest: float, share: float, sharpness: float) -> float:
+    value = _exp((score - highest) * sharpness) * share * score
+    return value if score > -np.inf else score
+
+
+@kernel
+def _less_both(
+    first: Any,
+    step: int,
+    rows: int,
+    width: int,
+    is_turned: bool,
+    ours: Any,
+    theirs: Any,
+    found: Any,
+) -> None:
+    for row in range(rows):
+        scores, out = shifted(pointer(first), row * step), shifted(pointer(found), row * width)
+        if is_turned:
+            last, each = theirs[row], pointer(ours)
+            for at in range(width):
+                out[at] = 2 * np.float64(scores[at]) - each[at] - last
+        else:
+            own, each = ours[row], pointer(theirs)
+            for at in range(width):
+                out[at] = 2 * np.float64(scores[at]) - own - each[at]
+
+
+@kernel
+def _weighted(
+    first: Any,
+    step: int,
+    rows: int,
+    width: int,
+    is_turned: bool,
+    highest: Any,
+    shares: Any,
+    sharpness: float,
+    found: Any,
+) -> None:
+    tops, parts = pointer(highest), pointer(shares)
+    for row in range(rows):
+        scores, out = shifted(pointer(first), row * step), shifted(pointer(found), row * width)
+        if is_turned:
+            top, part = tops[row], parts[row]
+            for at in range(width):
+                out[at] = _weighted_score(np.float64(scores[at]), top, part, sharpness)
+        else:
+            for at in range(width):
+                out[at] = _weighted_score(np.float64(scores[at]), tops[at], parts[at], sharpness)
+
+
+@kernel
+def _exponential_sums(
+    first: Any,
+    step: int,
+    rows: int,
+    width: int,
+    is_turned: bool,
+    highest: Any,
+    sharpness: float,
+    scratch: Any,
+    sums: Any,
+) -> None:
+    tops, totals, terms = pointer(highest), pointer(sums), pointer(scratch)
+    for row in range(rows):
+        scores = shifted(pointer(first), row * step)
+        if is_turned:
+            for at in range(width):
+                terms[at] = _exp((scores[at] - tops[at]) * sharpness)
+            for at in range(width):
+                totals[at] += terms[at]
+        else:
+            top = tops[row]
+            for at in range(width):
+                terms[at] = _exp((scores[at] - top) * sharpness)
+            totals[row] = _sum(terms, width)
+
+
+@partial(helper, fastmath={"reassoc"})
+def _sum(terms: Any, count: int) -> float:
+    total = 0.0
+    for at in range(count):
+        total += terms[at]
+    return total
