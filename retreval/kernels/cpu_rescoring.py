@@ -13,7 +13,7 @@ from .cpu_simd import pointer, shifted
 
 # log 2 in two parts, of which the first times a whole number is exact.
 _LOG_2_HEAD, _LOG_2_TAIL = 0.6931471803691238, 1.9082149292705877e-10
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 # Added to a whole number n, it leaves the exponent field of 2^(n + 512) in the lowest bits.
 _TO_EXPONENT = 1.5 * 2**52 + 1023 + 512
 
@@ -31,7 +31,7 @@ def exponential_sums(scores: np.ndarray, highest: np.ndarray, sharpness: float) 
     dense, is_turned = _with_dense_rows(scores)
     sums = np.zeros(len(scores))
     _exponential_sums(
-        *rows_of(dense), is_turned, highest, sharpness, np.empty(dense.shape[1]), sums
+        *rows_of(dense), is_turned, highest, sharpness, np.empty(2 * dense.shape[1]), sums
     )
     return sums
 
@@ -42,7 +42,9 @@ def weighted(
     """Each finite score × exp((score − its column's highest) × sharpness) × its column's share."""
     dense, is_turned = _with_dense_rows(scores)
     found = np.empty(dense.shape)
-    _weighted(*rows_of(dense), is_turned, highest, shares, sharpness, found)
+    _weighted(
+        *rows_of(dense), is_turned, highest, shares, sharpness, np.empty(dense.shape[1]), found
+    )
     return found.T if is_turned else found
 
 
@@ -55,22 +57,32 @@ def _with_dense_rows(scores: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 @partial(helper, fastmath={"contract"})
-def _exp(gap: float) -> float:
-    """Within a rounding error, up to 300. Unlike the C library's, a loop of it is vectorised."""
-    gap = gap if gap > -750.0 else -750.0
-    gap = gap if gap < 300.0 else 300.0
-    whole = np.rint(gap * (1 / math.log(2)))
-    rest, series = gap - whole * _LOG_2_HEAD - whole * _LOG_2_TAIL, 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
-    power = np.int64(np.float64(whole + _TO_EXPONENT).view(np.int64) << 52).view(np.float64)
-    return series * power * 2.0**-512
+def _cubic(x: float, square: float, first: int) -> float:
+    return (_TAYLOR[first] + _TAYLOR[first + 1] * x) + square * (
+        _TAYLOR[first + 2] + _TAYLOR[first + 3] * x
+    )
 
 
-@helper
-def _weighted_score(score: float, highest: float, share: float, sharpness: float) -> float:
-    value = _exp((score - highest) * sharpness) * share * score
-    return value if score > -np.inf else score
+@partial(helper, fastmath={"contract"})
+def _exponentiate(values: Any, count: int, powers: Any) -> None:
+    """In place, within a rounding error, for values up to 300. The C library's is not vectorised.
+
+    Short loops and short chains of products keep the processor from waiting for its own results.
+    """
+    for at in range(count):
+        value = values[at] if values[at] > -750.0 else -750.0
+        value = value if value < 300.0 else 300.0
+        whole = np.rint(value * (1 / math.log(2)))
+        values[at] = value - whole * _LOG_2_HEAD - whole * _LOG_2_TAIL
+        bits = np.float64(whole + _TO_EXPONENT).view(np.int64) << 52
+        powers[at] = np.int64(bits).view(np.float64)
+    for at in range(count):
+        rest = values[at]
+        square = rest * rest
+        fourth = square * square
+        tail = _cubic(rest, square, 6) + fourth * _cubic(rest, square, 10)
+        series = 1 + (rest + square * (_cubic(rest, square, 2) + fourth * tail))
+        values[at] = series * powers[at] * 2.0**-512
 
 
 @kernel
@@ -106,18 +118,19 @@ def _weighted(
     highest: Any,
     shares: Any,
     sharpness: float,
+    scratch: Any,
     found: Any,
 ) -> None:
     tops, parts = pointer(highest), pointer(shares)
     for row in range(rows):
         scores, out = shifted(pointer(first), row * step), shifted(pointer(found), row * width)
-        if is_turned:
-            top, part = tops[row], parts[row]
-            for at in range(width):
-                out[at] = _weighted_score(np.float64(scores[at]), top, part, sharpness)
-        else:
-            for at in range(width):
-                out[at] = _weighted_score(np.float64(scores[at]), tops[at], parts[at], sharpness)
+        top, part = (tops[row], parts[row]) if is_turned else (0.0, 0.0)
+        for at in range(width):
+            out[at] = (scores[at] - (top if is_turned else tops[at])) * sharpness
+        _exponentiate(out, width, pointer(scratch))
+        for at in range(width):
+            value = out[at] * (part if is_turned else parts[at]) * scores[at]
+            out[at] = value if scores[at] > -np.inf else -np.inf
 
 
 @kernel
@@ -135,15 +148,14 @@ def _exponential_sums(
     tops, totals, terms = pointer(highest), pointer(sums), pointer(scratch)
     for row in range(rows):
         scores = shifted(pointer(first), row * step)
+        top = 0.0 if is_turned else tops[row]
+        for at in range(width):
+            terms[at] = (scores[at] - (tops[at] if is_turned else top)) * sharpness
+        _exponentiate(terms, width, shifted(terms, width))
         if is_turned:
-            for at in range(width):
-                terms[at] = _exp((scores[at] - tops[at]) * sharpness)
             for at in range(width):
                 totals[at] += terms[at]
         else:
-            top = tops[row]
-            for at in range(width):
-                terms[at] = _exp((scores[at] - top) * sharpness)
             totals[row] = _sum(terms, width)
 
 
