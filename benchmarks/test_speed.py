@@ -48,5 +48,7 @@ def test_speed(benchmark, prepared, contender):
         peak = (memory.on_gpu if workload.group == "gpu" else memory.on_host)(run)
     rounds = int(_SECONDS_A_CONTENDER / timeit.timeit(run, number=1))
     benchmark.group = workload.name
-    benchmark.extra_info.update(contender=contender, read=read, bytes=peak)
+    benchmark.extra_info.update(
+        contender=contender, read=read, bytes=peak, state=getattr(run, "state", None)
+    )
     benchmark.pedantic(run, rounds=min(max(rounds, 2), 50))

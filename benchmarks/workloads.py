@@ -3,13 +3,14 @@
 from functools import partial
 from typing import NamedTuple
 
-from . import baselines, data, ours, peers, rescoring
+from . import baselines, batches, data, ours, peers, rescoring
 
 RETREVAL = "retreval"
 SCRIPT, NUMPY, TORCH = "published script's passes", "NumPy full sort", "batched torch sort"
 TOPK, FAISS = "torch.topk, cutoffs only", "FAISS's flat search alone"
 PRODUCT, CUTOFFS = "the matrix product alone", "retreval, cutoffs only"
 WHOLE = "whole matrices in NumPy"
+FLAT, RETRIEVAL_MAP = "retreval, flat with indexes", "torchmetrics, flat with indexes"
 SORT, COUNT = 'retreval, kernel="sort"', 'retreval, kernel="count"'
 
 
@@ -160,6 +161,18 @@ WORKLOADS = [
         "A TREC run of 7,000 queries × 1,000 documents, from the files to the protocol's figures",
         data.trec_files,
         {RETREVAL: ours.trec_files, "pytrec_eval": peers.pytrec_eval, "ranx": peers.ranx},
+    ),
+    Workload(
+        "batches",
+        "A validation pass: 2,000 × 5,000, 2% relevant, mAP, in batches of 256 queries",
+        lambda _: data.uniform((2000, 5000), 100, ["mAP"], "rows"),
+        {RETREVAL: batches.in_rows, FLAT: batches.flat, RETRIEVAL_MAP: batches.retrieval_map},
+    ),
+    Workload(
+        "long-pass",
+        "A long validation pass: 100,000 × 5,000, five metrics, in batches of 256 queries",
+        lambda _: data.uniform((2000, 5000), 100, ["mAP"], "rows"),
+        {RETREVAL: batches.long_pass},
     ),
     *(
         Workload(

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from . import ordinal as ordinal
     from . import plots as plots
     from . import rescore as rescore
+    from . import training as training
     from .comparison.contests import compare
     from .comparison.paper_table import table
     from .evaluation.evaluate import evaluate
@@ -49,8 +50,8 @@ __all__ = [
 ]
 
 # Each is imported on first use, so that nothing waits for libraries that it does not need.
-_MODULES = ("compat", "distributed", "ordinal", "plots", "rescore")
-_NEEDS = {"ordinal": "torch"}
+_MODULES = ("compat", "distributed", "ordinal", "plots", "rescore", "training")
+_NEEDS = {"ordinal": "torch", "training": "torchmetrics"}
 _HOMES = {
     "BlockScores": "scores",
     "Difference": "report",

@@ -18,19 +18,27 @@ from .tally import Tally
 _TIED_SHARE_TO_WARN = 0.1
 
 
-class NothingToFind(InputError):
-    """Every query is empty."""
+def conclude(job: Job, shares: Sequence[Sequence[Tally]], is_partial: bool = False) -> Result:
+    """`shares` holds what `walk` gave for each share of the queries, in order.
 
-
-def conclude(job: Job, shares: Sequence[Sequence[Tally]]) -> Result:
-    """`shares` holds what `walk` gave for each share of the queries, in order."""
+    If the data `is_partial`, a metric with nothing to find is NaN, and no error.
+    """
     tallies = [Tally.join(parts) for parts in zip(*shares, strict=True)]
     with np.errstate(all="ignore"):
         directions = {
-            side: _direction(job, axis, tally)
+            side: _direction(job, axis, tally, is_partial)
             for side, axis, tally in zip(job.settings.directions, job.axes, tallies, strict=True)
         }
-    if tallies[0].lacks_non_relevant:
+    if lacking := [
+        metric
+        for metric in job.metrics
+        if any(math.isnan(found.figures[metric]) for found in directions.values())
+    ]:
+        warn(
+            f"No query so far has a {lacking[0].finds}, so the figure is NaN for "
+            f"{', '.join(map(str, lacking))}."
+        )
+    elif tallies[0].lacks_non_relevant:
         blind = [str(metric) for metric in job.metrics if metric.definition.sees_judged_only]
         warn(
             "No query has a judged non-relevant item, so ",
@@ -56,7 +64,7 @@ def conclude(job: Job, shares: Sequence[Sequence[Tally]]) -> Result:
     return Result(Outcome(job.settings, directions, job.inputs.queries, job.engine.name))
 
 
-def _direction(job: Job, axis: int, tally: Tally) -> Direction:
+def _direction(job: Job, axis: int, tally: Tally, is_partial: bool) -> Direction:
     settings = job.settings
     skipped = job.inputs.absent[axis] if settings.missing == "skip" else None
     figures, empty_counts = {}, {}
@@ -66,6 +74,9 @@ def _direction(job: Job, axis: int, tally: Tally) -> Direction:
             empty = np.isnan(values)
             if skipped is not None:
                 empty[skipped], values[skipped] = False, np.nan
+            if is_partial and empty.all():
+                figures[metric], empty_counts[metric] = math.nan, empty.size
+                continue
             _check_values(job, axis, metric, values, empty)
             if (value := settings.value_of_empty(metric)) is not None:
                 values[empty] = value
@@ -97,7 +108,7 @@ def _check_values(
     wanted = metric.finds
     if np.isnan(values).all():
         left = " once the ignored pairs are removed" if job.inputs.removals else ""
-        raise NothingToFind(
+        raise InputError(
             f"No {('row', 'column')[axis]} has a {wanted}{left}, so {metric} has no figure. Check "
             "the relevance, or ask for another metric."
         )

@@ -56,8 +56,11 @@ def evaluate(options: Options) -> Result:
     return conclude(job, [walk(job)])
 
 
-def prepare(options: Options) -> Job:
-    """Check and settle all of `evaluate`'s arguments."""
+def prepare(options: Options, cells_before: int = 0) -> Job:
+    """Check and settle all of `evaluate`'s arguments.
+
+    `cells_before` were ranked by earlier calls of the same loop, which share a kernel's start-up.
+    """
     if options.indexes is not None:
         name, protocol = find_protocol(options, "trec")
         inputs = line_up_flat(options.scores, options.relevance, options.indexes, options.ignore)
@@ -78,15 +81,15 @@ def prepare(options: Options) -> Job:
     return Job(
         inputs,
         settings,
-        engine_for(inputs, options),
+        engine_for(inputs, options, cells_before),
         check_switch("curves", options.curves),
         progress,
     )
 
 
-def engine_for(inputs: Inputs, options: Options) -> Engine:
+def engine_for(inputs: Inputs, options: Options, cells_before: int = 0) -> Engine:
     given = inputs.given
     # A run is short and mostly in order already, which is the sort's best case.
     cells = 0 if isinstance(given, Retrieved) else given.shape[0] * given.shape[1]
     machine = (options.backend, options.device, options.kernel, options.memory, options.threads)
-    return choose_engine(inputs.scores.sample(), cells, *machine)
+    return choose_engine(inputs.scores.sample(), cells_before + cells, *machine)

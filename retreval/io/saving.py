@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def save(run_or_result: Run | Result, path: str | os.PathLike[str]) -> None:
     check_name(path, isinstance(run_or_result, Run))
     if isinstance(run_or_result, Run):
         write_run(run_or_result, path)
+    elif lacking := [name for name, figure in run_or_result.items() if math.isnan(figure)]:
+        raise InputError(
+            f"{lacking[0]} is NaN, since no query had anything to find, so this result is not "
+            "saved. Evaluate more of the data, or leave that metric out."
+        )
     else:
         write_result(run_or_result, path)
 

@@ -110,7 +110,9 @@ class Outcome:
             return dict.fromkeys(SIDES) | {side: value_of(d) for side, d in self.directions.items()}
 
         def figures(metric: Metric) -> dict[str, Any]:
-            return by_side(lambda found: found.figures[metric]) | {"mean": self.mean(metric)}
+            own = by_side(lambda found: found.figures[metric]) | {"mean": self.mean(metric)}
+            # After a partial pass in training, a metric may have had nothing to find.
+            return {key: figure if figure == figure else None for key, figure in own.items()}
 
         def empty(metric: Metric) -> dict[str, Any]:
             return by_side(lambda found: found.empty[metric])

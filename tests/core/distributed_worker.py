@@ -9,7 +9,8 @@ import torch
 from torch.utils.data import DistributedSampler
 
 import retreval
-from retreval import distributed
+from retreval import distributed, rescore
+from retreval.training import EmbeddingMetrics, ScoreMetrics
 
 
 def make_data():
@@ -27,6 +28,35 @@ def score(evaluate, points, labels):
         exclude_self=True,
     )
     return [result["median_rank"], *result.per_query("mAP", "columns").tolist()]
+
+
+def rescored(evaluate, points, labels):
+    vectors = retreval.Embeddings(points[:20], points[20:])
+    relevance = retreval.Relevance.from_labels(labels[:20], labels[20:])
+    methods = (
+        rescore.dual_softmax(vectors, 0.1),
+        rescore.csls(vectors),
+        rescore.k_reciprocal(vectors),
+    )
+    return [evaluate(scores, relevance, "mAP", direction="both")["mAP"] for scores in methods]
+
+
+def in_batches(rows, padded):
+    """mAP from scores, from flat scores and from embeddings, each as compute and result give it."""
+    points, labels = make_data()
+    scores, hits = points @ points.T, labels[:, None] == labels
+    metrics = [
+        ScoreMetrics("mAP"),
+        ScoreMetrics("mAP"),
+        EmbeddingMetrics("mAP", "dot", exclude_self=False),
+    ]
+    for batch in rows.split(7) if len(rows) else []:
+        cells = batch[:, None] * 50 + torch.arange(50)
+        places, flat_places = (batch, cells) if padded else (None, None)
+        metrics[0].update(scores[batch], hits[batch], positions=places)
+        metrics[1].update(scores[batch], hits[batch], cells // 50, positions=flat_places)
+        metrics[2].update(points[batch], labels=labels[batch], positions=places)
+    return [float(found["mAP"]) for own in metrics for found in (own.compute(), own.result())]
 
 
 def failure(call):
@@ -50,6 +80,9 @@ def work(rank):
 
     return {
         "figures": score(distributed.evaluate, *gathered),
+        "rescored": rescored(distributed.evaluate, points, labels),
+        "padded batches": in_batches(mine, padded=True),
+        "uneven batches": in_batches(torch.arange(50).tensor_split([41, 41])[rank], padded=False),
         "uneven": distributed.gather(halves, uneven).tolist(),
         "one query": distributed.evaluate([[2, 1]], [[0, 1]], "MRR")["MRR"],
         "nan": failure(lambda: distributed.evaluate(late_nan, np.eye(6), "mAP")),

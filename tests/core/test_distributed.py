@@ -40,6 +40,20 @@ def test_three_processes_give_one_processs_figures(ranks):
         assert found["one query"] == 0.5
 
 
+def test_rescored_scores_give_one_processs_figures(ranks):
+    alone = distributed_worker.rescored(retreval.evaluate, *distributed_worker.make_data())
+
+    assert [found["rescored"] for found in ranks] == [pytest.approx(alone, abs=1e-12)] * 3
+
+
+@pytest.mark.parametrize("case", ["padded batches", "uneven batches"])
+def test_batches_on_three_processes_give_the_figure_of_the_whole(ranks, case):
+    points, labels = distributed_worker.make_data()
+    whole = retreval.evaluate(points @ points.T, labels[:, None] == labels, "mAP")["mAP"]
+
+    assert [found[case] for found in ranks] == [pytest.approx([whole] * 6, abs=1e-12)] * 3
+
+
 def test_uneven_and_empty_shards_are_gathered_in_order(ranks):
     assert [found["uneven"] for found in ranks] == [[0, 1, 2, 3]] * 3
 
