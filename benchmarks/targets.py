@@ -5,9 +5,11 @@ from operator import ge, le
 from .workloads import (
     COUNT,
     FAISS,
+    FLAT,
     NUMPY,
     PRODUCT,
     RETREVAL,
+    RETRIEVAL_MAP,
     SCRIPT,
     SORT,
     TOPK,
