@@ -28,8 +28,19 @@ CONTENDERS: dict[str, Callable[[int], Any]] = {
 }
 
 
-def measure(model: Any, x: np.ndarray, y: np.ndarray, seed: int) -> tuple[float, float, float]:
+def as_it_comes(table: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Two columns become text, named at random after their sextiles; a tenth of the cells go."""
+    random, table = np.random.default_rng(seed), table.astype(float)
+    for name in random.choice(table.columns, 2, replace=False):
+        parts = np.unique(table[name].quantile(np.arange(1, 6) / 6)).searchsorted(table[name])
+        table[name] = random.permutation(list("abcdef"))[parts]
+    return table.mask(random.random(table.shape) < 0.1)
+
+
+def measure(model: Any, x: pd.DataFrame, y: np.ndarray, seed: int) -> tuple[float, float, float]:
     """The test MAE, the test MSE and the seconds that the fit took, on one split."""
+    if isinstance(model, HistGradientBoostingRegressor):  # which handles both, if it is told
+        x = x.astype(dict.fromkeys(x.select_dtypes(exclude="number"), "category"))
     x_train, x_test, y_train, y_test = train_test_split(
         x, y, test_size=0.2, stratify=y, random_state=seed
     )
@@ -44,7 +55,8 @@ def measure(model: Any, x: np.ndarray, y: np.ndarray, seed: int) -> tuple[float,
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--splits", type=click.IntRange(2), default=10, show_default=True)
 @click.option("--first-seed", default=0, show_default=True, help="Tune from 100, report from 0.")
-def main(folder: Path, splits: int, first_seed: int) -> None:
+@click.option("--messy", is_flag=True, help="With text categories and missing values.")
+def main(folder: Path, splits: int, first_seed: int, messy: bool) -> None:
     paths = sorted(folder.glob("*.csv"))
     if not paths:
         raise click.UsageError(f"{folder} holds no CSV file.")
@@ -57,8 +69,9 @@ def main(folder: Path, splits: int, first_seed: int) -> None:
     for path in paths:
         table = pd.read_csv(path)
         y = table.pop("response").to_numpy()
+        tables = {seed: as_it_comes(table, seed) if messy else table for seed in seeds}
         for name, build in CONTENDERS.items():
-            runs = np.array([measure(build(seed), table.to_numpy(), y, seed) for seed in seeds])
+            runs = np.array([measure(build(seed), tables[seed], y, seed) for seed in seeds])
             means, spreads = runs.mean(axis=0), runs.std(axis=0, ddof=1)
             errors = " | ".join(f"{means[at]:.3f} ± {spreads[at]:.3f}" for at in (0, 1))
             click.echo(f"| {path.stem} | {name} | {errors} | {means[2]:.1f} |")

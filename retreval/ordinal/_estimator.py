@@ -6,7 +6,7 @@ import inspect
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,19 @@ from ..backends import choose_backend
 from ..choices import ORDINAL_METHODS, ORDINAL_RECIPES, OrdinalMethod, OrdinalRecipe
 from ..errors import InputError, check_choice, some
 from . import _inputs
+from ._features import encode, flag_counts, learn, warn_of_ids
 from ._fitted import Fitted
 from ._model_file import read_model, write_model
 from ._recipes import choose_recipe
 from ._scaler import Scaler
+from ._tables import column_names, columns_of
 from ._training import train
 
 
 class OrdinalRegressor:
-    """Predicts an ordered label from numeric features, with a neural network.
+    """Predicts an ordered label from a table, with a neural network.
+
+    Features are numbers, booleans or categories, and may be missing.
 
     Args:
         method: "niu", "coral" or "corn".
@@ -76,28 +80,33 @@ class OrdinalRegressor:
         random = _inputs.random_generator(self.random_state)
         device = choose_backend(x, "torch", self.device).device
 
-        columns = _inputs.column_names(x)
-        features = _inputs.feature_matrix(x, columns)
-        labels = _inputs.label_vector(y, len(features))
+        names = column_names(x)
+        columns = columns_of(x, names)
+        labels = _inputs.label_vector(y, len(columns[0].values))
         order = _inputs.declared_order(y) if self.levels is None else self.levels
         levels = _inputs.find_levels(labels, order)
         numbers = _inputs.level_numbers(labels, levels)
         weights = _inputs.row_weights(numbers, levels, sample_weight, self.class_weight)
 
         # A row without weight must not reach the scaler or BatchNorm either.
-        features, numbers, weights = (part[weights > 0] for part in (features, numbers, weights))
+        features, encoded = learn(columns, weights > 0)
+        numbers, weights = numbers[weights > 0], weights[weights > 0]
         if len(present := levels[np.unique(numbers)]) < 2:
             raise InputError(
                 f"The labels have a single level to learn from ({some(present)}), but ordinal "
                 "regression needs at least two. Check the label column and any weights."
             )
+        if all(feature.kind == "empty" for feature in features):
+            raise InputError("Every feature is missing in every training row. Check the table.")
+        warn_of_ids(columns, features, encoded.numbers, numbers)
 
-        recipe = choose_recipe(
-            recipe_name, features.shape, self.epochs, self.batch_size, self.learning_rate
+        shape = (len(numbers), max(encoded.numbers.shape[1], 1))
+        recipe = choose_recipe(recipe_name, shape, self.epochs, self.batch_size, self.learning_rate)
+        scaler = Scaler.fit(
+            encoded, flag_counts(features), recipe.quantile_knots, recipe.quantile_ramps
         )
-        scaler = Scaler.fit(features, recipe.quantile_knots, recipe.quantile_ramps)
         network = train(
-            scaler.transform(features),
+            scaler.transform(encoded),
             numbers,
             (weights / weights.mean()).astype(np.float32),
             n_levels=len(levels),
@@ -109,20 +118,19 @@ class OrdinalRegressor:
         )
         name = getattr(y, "name", None)
         target = name if isinstance(name, str) else None
-        return self._adopt(Fitted(network, scaler, recipe_name, levels, columns, target))
+        return self._adopt(Fitted(network, scaler, recipe_name, levels, names, target, features))
 
     def predict(self, x: Any) -> np.ndarray:
         """Each row's label: the level numbered by how many tasks' probabilities exceed 0.5."""
-        above = self._probabilities_above(x)
-        return self.classes_[(above > 0.5).sum(axis=1)]
+        return predictions(self, x).labels
 
     def predict_proba(self, x: Any) -> np.ndarray:
         """Each level's probability, shaped (rows, levels), in the order of `classes_`."""
-        return np.diff(1 - self._probabilities_above(x), axis=1, prepend=0, append=1)
+        return predictions(self, x).probabilities
 
     def expected_level(self, x: Any) -> np.ndarray:
         """The mean level under `predict_proba`, from 0 for the lowest to K − 1: a ranking score."""
-        return self._probabilities_above(x).sum(axis=1)
+        return predictions(self, x).expected_levels
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy, as for every scikit-learn classifier."""
@@ -163,29 +171,47 @@ class OrdinalRegressor:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, Tags, TargetTags
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
 
         # As a classifier it gets stratified folds, so that every fold sees the rare levels.
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+        return Tags(
+            "classifier",
+            TargetTags(required=True),
+            classifier_tags=ClassifierTags(),
+            input_tags=InputTags(allow_nan=True, string=True),
+        )
 
     def _adopt(self, fitted: Fitted) -> OrdinalRegressor:
         self._fitted = fitted
         self.classes_ = fitted.levels
-        self.n_features_in_ = len(fitted.scaler.mean)
+        self.n_features_in_ = len(fitted.readings)
         vars(self).pop("feature_names_in_", None)
         if fitted.columns is not None:
             self.feature_names_in_ = np.array(fitted.columns, dtype=object)
         return self
 
-    def _probabilities_above(self, x: Any) -> np.ndarray:
-        fitted = fitted_of(self)
-        features = _inputs.feature_matrix(x, fitted.columns)
-        if features.shape[1] != self.n_features_in_:
-            raise InputError(
-                f"x has {features.shape[1]} features, but the model was trained on "
-                f"{self.n_features_in_}. Pass the same columns, in the same order."
-            )
-        return fitted.probabilities_above(features)
+
+class Predictions(NamedTuple):
+    labels: np.ndarray
+    expected_levels: np.ndarray
+    probabilities: np.ndarray
+
+
+def predictions(model: OrdinalRegressor, x: Any) -> Predictions:
+    """For the rest of the package."""
+    fitted = fitted_of(model)
+    columns = columns_of(x, fitted.columns)
+    if len(columns) != model.n_features_in_:
+        raise InputError(
+            f"x has {len(columns)} features, but the model was trained on "
+            f"{model.n_features_in_}. Pass the same columns, in the same order."
+        )
+    above = fitted.probabilities_above(encode(columns, fitted.readings))
+    return Predictions(
+        model.classes_[(above > 0.5).sum(axis=1)],
+        above.sum(axis=1),
+        np.diff(1 - above, axis=1, prepend=0, append=1),
+    )
 
 
 def fitted_of(model: OrdinalRegressor) -> Fitted:

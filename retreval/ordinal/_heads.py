@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from numbers import Integral
 
 import torch
@@ -85,9 +86,11 @@ class NiuHead(Head):
 
     _logits_per_task = (2,)
 
-    def __init__(self, in_features: int, n_levels: int) -> None:
+    def __init__(
+        self, in_features: int, n_levels: int, *, dtype: torch.dtype | None = None
+    ) -> None:
         super().__init__(in_features, n_levels)
-        self.linear = nn.Linear(in_features, 2 * (n_levels - 1))
+        self.linear = nn.Linear(in_features, 2 * (n_levels - 1), dtype=dtype)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear(features).unflatten(-1, (self.n_levels - 1, 2))
@@ -103,9 +106,11 @@ class CoralHead(Head):
     The loss is the binary cross-entropy, summed over tasks and averaged over the batch.
     """
 
-    def __init__(self, in_features: int, n_levels: int) -> None:
+    def __init__(
+        self, in_features: int, n_levels: int, *, dtype: torch.dtype | None = None
+    ) -> None:
         super().__init__(in_features, n_levels)
-        self.linear = nn.Linear(in_features, 1, bias=False)
+        self.linear = nn.Linear(in_features, 1, bias=False, dtype=dtype)
         # The biases alone separate the levels, and move slowly, so they start well apart.
         tasks = torch.arange(n_levels - 1, dtype=self.linear.weight.dtype)
         self.biases = nn.Parameter(min(4.0, 40 / n_levels) * ((n_levels - 2) / 2 - tasks))
@@ -120,9 +125,11 @@ class CornHead(Head):
     Task k sees only the examples at level k or above; the loss is the mean over those pairs.
     """
 
-    def __init__(self, in_features: int, n_levels: int) -> None:
+    def __init__(
+        self, in_features: int, n_levels: int, *, dtype: torch.dtype | None = None
+    ) -> None:
         super().__init__(in_features, n_levels)
-        self.linear = nn.Linear(in_features, n_levels - 1)
+        self.linear = nn.Linear(in_features, n_levels - 1, dtype=dtype)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.linear(features)
@@ -137,4 +144,4 @@ class CornHead(Head):
         return torch.where(reached, losses, 0).sum() / reached.sum()
 
 
-HEADS: dict[str, type[Head]] = {"niu": NiuHead, "coral": CoralHead, "corn": CornHead}
+HEADS: dict[str, Callable[..., Head]] = {"niu": NiuHead, "coral": CoralHead, "corn": CornHead}

@@ -1,89 +1,19 @@
-"""Checking and converting what `fit` and `predict` are given."""
+"""Checking and converting the labels, weights and settings that `fit` is given."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from ..backends.arrays import as_matrix, is_scipy_sparse, library_of, to_numpy
-from ..errors import InputError, first_true, first_true_cell, option, some, warn
+from ..backends.arrays import to_numpy
+from ..errors import InputError, first_true, option, some, warn
+from ._intervals import edges_of
 
 MAX_LEVELS = 500
-_NUMBERS = (Real, Decimal, np.bool_)
-
-
-def column_names(x: Any) -> list[str] | None:
-    """A data frame's column names, if all are text."""
-    names = list(getattr(x, "columns", ()))
-    if not names or not all(isinstance(name, str) for name in names):
-        return None
-    return names
-
-
-def feature_matrix(x: Any, names: Sequence[str] | None) -> np.ndarray:
-    """`x` as finite float64 numbers. Of a table with named columns, those in `names`, in order."""
-    held = column_names(x)
-    if held is not None and names is not None:
-        x = _select(x, held, names)
-    else:
-        names = held
-    if library_of(x) == "numpy" and not is_scipy_sparse(x):
-        x = _numbers_from_cells(x, names)
-    # Sums depend on the memory layout in their last bits, and training would amplify that.
-    matrix = np.ascontiguousarray(to_numpy(as_matrix("x", x, "(rows, features)")), np.float64)
-    if cell := first_true_cell(~np.isfinite(matrix)):
-        row, column = cell
-        fault = "a missing value (NaN)" if np.isnan(matrix[row, column]) else "an infinite value"
-        raise InputError(
-            f"x has {fault} in {_place(row, column, names)}. Fill it in, or remove the row."
-        )
-    return matrix
-
-
-def _select(frame: Any, held: list[str], names: Sequence[str]) -> Any:
-    counts = Counter(held)
-    if missing := [name for name in names if name not in counts]:
-        raise InputError(
-            f"x lacks the columns {some(missing)}, which the model was trained on. "
-            f"It has {some(held, limit=20)}."
-        )
-    if repeated := [name for name in names if counts[name] > 1]:
-        raise InputError(f"x has two columns named {repeated[0]!r}. Rename one.")
-    return frame[list(names)]
-
-
-def _numbers_from_cells(x: Any, names: Sequence[str] | None) -> Any:
-    """Data frames of mixed types arrive as Python objects; what is missing becomes NaN."""
-    if isinstance(x, np.ma.MaskedArray):
-        x = np.where(np.ma.getmaskarray(x), np.nan, x.data.astype(object))
-    try:
-        cells = np.asarray(x)
-    except ValueError:
-        return x
-    if cells.ndim != 2 or cells.dtype.kind not in "OUS":
-        return cells
-
-    import pandas as pd
-
-    cells = np.asarray(x, dtype=object)
-    cells = np.where(pd.isna(cells), np.nan, cells)
-    wrong = {kind for kind in set(map(type, cells.flat)) if not issubclass(kind, _NUMBERS)}
-    if wrong:
-        (row, column), cell = next(at for at in np.ndenumerate(cells) if type(at[1]) in wrong)
-        raise InputError(
-            f"x holds {str(cell)[:60]!r} in {_place(row, column, names)}, but features must "
-            "be numbers, not text. Encode that column as numbers, or drop it."
-        )
-    return cells.astype(np.float64)
-
-
-def _place(row: int, column: int, names: Sequence[str] | None) -> str:
-    return f"row {row}, column {column if names is None else repr(names[column])}"
+_FEW_LEVELS = 20
 
 
 def label_vector(y: Any, n_rows: int) -> np.ndarray:
@@ -132,7 +62,18 @@ def find_levels(labels: np.ndarray, order: Any) -> np.ndarray:
             f"There are {len(levels):,} levels, but the limit is {MAX_LEVELS}. "
             "If the label is a continuous measure, group it into levels first."
         )
-    if order is None and len(levels) > 1 and isinstance(levels[0], str):
+    if order is not None:
+        return levels
+    if len(levels) > _FEW_LEVELS and _looks_continuous(levels, len(labels)):
+        warn(
+            f"The labels have {len(levels)} levels in {len(labels):,} rows, like a continuous "
+            "measure. Group them into a few levels, or if they are meant so, list them in ",
+            option("levels"),
+            ".",
+        )
+    elif len(levels) > 1 and isinstance(levels[0], str):
+        if all(map(edges_of, levels)):
+            return np.array(sorted(levels, key=lambda level: edges_of(level) or ()), object)
         warn(
             f"The levels are text, so they are taken in alphabetical order: {some(levels, 10)}. "
             "If that is not their order, list them, lowest first, in ",
@@ -140,6 +81,11 @@ def find_levels(labels: np.ndarray, order: Any) -> np.ndarray:
             ".",
         )
     return levels
+
+
+def _looks_continuous(levels: np.ndarray, rows: int) -> bool:
+    fractions = sum(isinstance(level, float) and level % 1 != 0 for level in levels.tolist())
+    return rows < 5 * len(levels) or fractions > 2 * _FEW_LEVELS
 
 
 def level_numbers(labels: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -6,21 +6,26 @@ import hashlib
 import json
 import os
 from dataclasses import asdict
-from typing import Any
+from itertools import pairwise
+from typing import Any, get_args
 
 import numpy as np
+import pandas as pd
 import safetensors
 import safetensors.numpy
 import torch
 
 from ..errors import InputError
 from ..support.atomic_write import replacing
+from ._cells import Kind
+from ._features import Feature, flag_counts
 from ._fitted import Fitted
 from ._inputs import MAX_LEVELS
+from ._intervals import restored, stored
 from ._network import Architecture, Ensemble
 from ._scaler import Scaler
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2**30
 _KEY = "retreval.ordinal"
 _LABEL_TYPES = (bool, int, float, str)
@@ -39,13 +44,16 @@ _DAMAGE = (
 
 
 def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
-    levels = [level.item() if isinstance(level, np.generic) else level for level in fitted.levels]
-    if fitted.levels.dtype.kind in "mM" or not all(isinstance(v, _LABEL_TYPES) for v in levels):
+    levels = list(map(stored, fitted.levels))
+    if fitted.levels.dtype.kind in "mM" or not all(
+        isinstance(v, (*_LABEL_TYPES, dict)) for v in levels
+    ):
         raise InputError(
-            f"A model file holds levels that are numbers or text, not {fitted.levels[0]!r}. "
-            "Convert the labels, and fit again."
+            "A model file holds levels that are intervals, numbers or text, not "
+            f"{fitted.levels[0]!r}. Convert the labels, and fit again."
         )
     arrays = {f"scaler.{name}": getattr(fitted.scaler, name) for name in _SCALER_ARRAYS}
+    arrays["flags.shares"] = np.concatenate([np.empty(0), *fitted.scaler.flag_shares])
     for name, tensor in fitted.network.state_dict().items():
         arrays[f"network.{name}"] = tensor.cpu().numpy()
     description = {
@@ -56,6 +64,7 @@ def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
         "ramps": fitted.scaler.ramps,
         "levels": levels,
         "columns": fitted.columns,
+        "features": [asdict(feature) for feature in fitted.readings],
         "target": fitted.target,
     }
     description["sha256"] = _checksum(description, arrays)
@@ -108,7 +117,7 @@ def _description(path: str | os.PathLike[str], metadata: dict[str, str]) -> dict
             f"{path} has model format {description['format']}, which is newer than this "
             f"version's {FORMAT}. Upgrade retreval."
         )
-    _expect(description["format"] == FORMAT, "format")
+    _expect(description["format"] in (1, FORMAT), "format")
     return description
 
 
@@ -123,14 +132,27 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fit
     _expect(all(np.isfinite(values).all() for values in arrays.values()), "numbers")
     ramps = description["ramps"]
     _expect(isinstance(ramps, int) and 0 <= ramps <= _MOST_RAMPS, "ramps")
-    scaler = Scaler(**_under("scaler.", arrays), ramps=ramps)
-    shape = scaler.mean.shape
-    _expect(len(shape) == 1 and shape != (0,) and scaler.deviation.shape == shape, "scaler")
+    if description["format"] == 1:  # which read only numbers, none of them missing
+        features, shares = [Feature()] * len(arrays["scaler.mean"]), np.empty(0)
+    else:
+        features, shares = list(map(_feature, description["features"])), arrays["flags.shares"]
+    ends = np.cumsum([0, *flag_counts(features)])
+    _expect(shares.shape == (ends[-1],), "flags")
+    flag_shares = [shares[start:stop] for start, stop in pairwise(ends)]
+    scaler = Scaler(**_under("scaler.", arrays), ramps=ramps, flag_shares=flag_shares)
+    shape = (sum(feature.is_numeric for feature in features),)
+    _expect(scaler.mean.shape == scaler.deviation.shape == shape and scaler.n_inputs > 0, "scaler")
     _expect(scaler.quantiles.shape[1:] == shape and len(scaler.quantiles) != 1, "quantiles")
 
     levels, columns, target = (description[key] for key in ("levels", "columns", "target"))
-    _expect(_is_list_of(levels, _LABEL_TYPES) and 2 <= len(levels) <= MAX_LEVELS, "levels")
-    _expect(columns is None or (_is_list_of(columns, str) and (len(columns),) == shape), "columns")
+    levels = list(map(restored, levels)) if isinstance(levels, list) else []
+    _expect(
+        _is_list_of(levels, (*_LABEL_TYPES, pd.Interval)) and 2 <= len(levels) <= MAX_LEVELS,
+        "levels",
+    )
+    _expect(
+        columns is None or (_is_list_of(columns, str) and len(columns) == len(features)), "columns"
+    )
     _expect(target is None or isinstance(target, str), "target")
 
     architecture = Architecture(**description["architecture"])
@@ -146,7 +168,19 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fit
 
     has_text = any(isinstance(level, str) for level in levels)
     labels = np.array(levels, dtype=object if has_text else None)
-    return Fitted(network.float().eval(), scaler, description["recipe"], labels, columns, target)
+    return Fitted(
+        network.float().eval(), scaler, description["recipe"], labels, columns, target, features
+    )
+
+
+def _feature(described: dict[str, Any]) -> Feature:
+    kind, categories, has_missing = (
+        described[key] for key in ("kind", "categories", "has_missing")
+    )
+    _expect(kind in get_args(Kind) and isinstance(has_missing, bool), "features")
+    _expect(_is_list_of(categories, str) and bool(categories) == (kind == "category"), "categories")
+    _expect(not (has_missing and kind == "empty"), "features")
+    return Feature(kind, tuple(categories), has_missing)
 
 
 def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

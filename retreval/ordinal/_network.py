@@ -33,7 +33,9 @@ class StackedLinear(nn.Module):
         bound = inputs**-0.5
 
         def uniform(rows: int) -> nn.Parameter:
-            return nn.Parameter(torch.empty(members, rows, outputs).uniform_(-bound, bound))
+            return nn.Parameter(
+                torch.empty(members, rows, outputs, dtype=torch.float32).uniform_(-bound, bound)
+            )
 
         self.weight = uniform(inputs)
         self.bias = uniform(1) if bias else None
@@ -75,10 +77,11 @@ class Ensemble(nn.Module):
         layers: list[nn.Module] = []
         for inputs in [n_inputs] + [shape.width] * (shape.depth - 1):
             layers += _LAYERS[shape.layer](shape.members, inputs, shape.width)
+        # Under another default type, the same seed would draw other numbers.
         self.body = nn.Sequential(*layers)
-        self.head = HEADS[method](shape.width, n_levels)
+        self.head = HEADS[method](shape.width, n_levels, dtype=torch.float32)
         _stack(self.head, shape.members)
-        self.float()  # whatever torch's default type is
+        self.float()
 
     def forward(self, inputs: Tensor) -> Tensor:
         """Each member's logits, from inputs shaped (members, rows, inputs)."""

@@ -97,7 +97,8 @@ def _epochs(network: Ensemble, rows: _Rows, training: Tensor, recipe: Recipe) ->
     for epoch in range(recipe.epochs):
         network.train()
         total = torch.zeros((), device=training.device)
-        order = training.gather(1, torch.rand(training.shape, device=training.device).argsort(1))
+        draws = torch.rand(training.shape, dtype=torch.float32, device=training.device)
+        order = training.gather(1, draws.argsort(1))
         for step, batch in enumerate(order.split(sizes, dim=1), start=epoch * len(sizes)):
             if recipe.one_cycle:
                 optimizer.param_groups[0]["lr"] = recipe.learning_rate * _one_cycle(step, steps)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Table:
     names: tuple[str, ...]  # as written; "" for a column without one, such as pandas' index
     cells: np.ndarray  # (rows, columns) of stripped `str`
     lines: np.ndarray  # each row's line in the file
+    header_line: int = 0
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -42,6 +43,22 @@ class Table:
                 ".",
             )
         return found[0]
+
+    def of_rows(self, rows: np.ndarray) -> Table:
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
+    def lines_of_empty_cells(self) -> list[int]:
+        """The lines under the header that have all its separators and nothing else."""
+        lines = self.sheet.lines_equal_to(self.sheet.separator * (len(self.names) - 1) or '""')
+        return [line for line in lines if line > self.header_line]
+
+    def with_empty_rows(self, lines: Sequence[int]) -> Table:
+        at = self.lines.searchsorted(lines)
+        return replace(
+            self,
+            cells=np.insert(self.cells, at, "", axis=0),
+            lines=np.insert(self.lines, at, lines),
+        )
 
     def place(self, row: int, name: str) -> str:
         """Where a cell is, for a message."""
@@ -77,7 +94,7 @@ def read_table(
     top = _header_row(cells[:SAMPLE_ROWS], required)
     header, body = cells[top], Rows(cells[top + 1 :], lines[top + 1 :])
     width = filled_width(header)
-    table = Table(sheet, tuple(header[:width]), body.cells[:, :width], body.lines)
+    table = Table(sheet, tuple(header[:width]), body.cells[:, :width], body.lines, int(lines[top]))
     for name in required:
         table.position(name)
     sheet.check_width(body, width)

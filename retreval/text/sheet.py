@@ -168,6 +168,9 @@ class Sheet:
         place = self.place(rows.lines[row], column_name(column))
         raise InputError(f"{place} ", *self._fault(rows.cells[row, column]))
 
+    def lines_equal_to(self, text: str) -> list[int]:
+        return [at for at, line in enumerate(self._lines, 1) if line.rstrip("\r\n") == text]
+
     def place(self, line: int, column: str) -> str:
         return f"{self.path}, row {line}, column {column}"
 

@@ -2,6 +2,7 @@ import io
 import json
 import shlex
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn import metrics
 
 from retreval.cli import main
 from retreval.cli.ordinal_files.confusion import Confusion
+from retreval.errors import InputWarning
 from retreval.ordinal import OrdinalRegressor
 
 NAMES = np.array(["low", "medium", "high"])
@@ -20,7 +22,9 @@ ORDERED = f"{TRAIN} --levels low,medium,high"
 
 
 def run(line):
-    return CliRunner().invoke(main, ["ordinal", *shlex.split(line)], catch_exceptions=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", InputWarning)
+        return CliRunner().invoke(main, ["ordinal", *shlex.split(line)], catch_exceptions=False)
 
 
 def output(line):
@@ -183,14 +187,14 @@ def with_cell(column, value):
 @pytest.mark.parametrize(
     ("change", "line", "message"),
     [
-        (with_cell("b", ""), ORDERED, "row 5, column 'b' is empty"),
-        (with_cell("b", "NA"), "predict model data.csv", "row 5, column 'b' holds 'NA'"),
+        (with_cell("b", "none"), ORDERED, "row 5, column 'b' holds 'none', in a column of numbers"),
+        (with_cell("b", "2 kg"), "predict model data.csv", "row 5, column 'b' holds '2 kg'"),
         (with_cell("grade", ""), ORDERED, "row 5, column 'grade' is empty"),
         (with_cell("grade", "NA"), TRAIN, "row 5, column 'grade' holds 'NA', a missing value"),
         (with_cell("grade", "Low"), TRAIN, "holds 'Low', and an earlier row 'low'"),
         (with_cell("grade", "top"), "evaluate model data.csv", "'top', which is not among"),
         (lambda f: f.assign(grade=[1, 2, "3?"] * 50), TRAIN, "holds '3?', which is not a number"),
-        (lambda f: f.assign(city="Oslo"), ORDERED, "name it in --ignore"),
+        (lambda f: f.assign(id="n" + f.index.astype(str)), ORDERED, "out with --ignore"),
         (lambda f: f.assign(grade=3), TRAIN, "single level"),
         (lambda f: f.assign(w=-1), f"{ORDERED} --weight w", "row 2, column 'w' is negative"),
         (lambda f: f[["grade"]], ORDERED, "no feature column"),

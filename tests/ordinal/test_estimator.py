@@ -248,11 +248,10 @@ X, Y = [[0.0], [1.0], [2.0]], [0, 1, 2]
 @pytest.mark.parametrize(
     ("settings", "arguments", "message"),
     [
-        ({}, ([[0], [np.nan], [2]], Y), r"missing value \(NaN\) in row 1, column 0"),
-        ({}, ([[0], [1], [np.inf]], Y), "infinite value in row 2"),
-        ({}, (np.ma.masked_equal(X, 1), Y), "missing value .* in row 1"),
-        ({}, (pd.DataFrame({"a": Y, "n": pd.array([1, None, 2])}), Y), "row 1, column 'n'"),
-        ({}, (pd.DataFrame({"a": Y, "city": list("xyz")}), Y), "'x' in row 0, column 'city'"),
+        ({}, ([[0], [1], [np.inf]], Y), "row 2, column 0 holds an infinite value"),
+        ({}, ([[np.nan]] * 3, Y), "missing in every training row"),
+        ({}, ([[0], ["n.a."], [2]], Y), "row 1, column 0 holds 'n.a.', in a column of numbers"),
+        ({}, (pd.DataFrame({"day": pd.to_datetime(Y)}), Y), "column 'day' .* type Timestamp"),
         ({}, (pd.DataFrame([[0, 1]] * 3, columns=["a", "a"]), Y), "two columns named 'a'"),
         ({}, ([0, 1, 2], Y), r"must be \(rows, features\)"),
         ({}, (np.zeros((0, 2)), []), "empty"),

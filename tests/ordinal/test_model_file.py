@@ -13,7 +13,7 @@ from retreval import InputError
 from retreval.ordinal import OrdinalRegressor
 from retreval.ordinal._model_file import MAX_BYTES, _checksum
 
-# Models of format 1, on generated data. Every later release must open them: never rewrite them.
+# Models of each format, on generated data. Every later release must open them: never rewrite them.
 FIXTURES = Path(__file__).parent / "fixtures"
 STORED = FIXTURES / "format1-default-niu.safetensors"
 
@@ -136,7 +136,7 @@ def test_damaged_and_foreign_files_are_refused(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format 2, which is newer.*Upgrade"),
+        ({"format": 3}, "format 3, which is newer.*Upgrade"),
         ({"format": "1"}, "damaged"),
         ({"method": "probit"}, "damaged"),
         ({"levels": ["low", "high"]}, "damaged"),

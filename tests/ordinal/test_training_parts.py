@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from retreval.ordinal import OrdinalRegressor
+from retreval.ordinal._features import Encoded
 from retreval.ordinal._network import Architecture, Ensemble
 from retreval.ordinal._recipes import choose_recipe
 from retreval.ordinal._scaler import Scaler
@@ -11,11 +12,15 @@ from retreval.ordinal._training import _BestEpochs, _Rows
 
 
 def test_scaler_by_hand():
-    scaler = Scaler.fit(np.array([[0.0], [1.0], [8.0]]), knots=3, ramps=2)
+    numbers, flags = np.array([[0.0], [1.0], [8.0], [np.nan]]), np.array([[0], [0], [0], [1]])
+    scaler = Scaler.fit(Encoded(numbers, flags), [2], knots=3, ramps=2)
+
+    known, unknown = scaler.transform(Encoded(np.array([[4.5], [np.nan]]), np.array([[1], [-1]])))
 
     # Mean 3 and variance 38/3. 4.5 lies midway from the median to the top: the quantile 0.75.
     expected = [1.5 / (38 / 3) ** 0.5, 0.25 * 12**0.5, 1 - 0.5, 0.5 - 0.5]
-    assert scaler.transform(np.array([[4.5]]))[0] == pytest.approx(expected)
+    assert known == pytest.approx([*expected, 0 - 0.75, 1 - 0.25])
+    assert unknown.tolist() == [0, 0, 0.25, -0.25, 0, 0]
 
 
 def test_holdout_takes_its_share_of_each_level_but_never_a_levels_only_row():

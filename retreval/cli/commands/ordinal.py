@@ -53,6 +53,12 @@ def command() -> None:
 @click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--levels", metavar="A,B,C", help="The labels, lowest first. Default: sorted.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Not a feature. Can be repeated.")
+@click.option(
+    "--categorical",
+    multiple=True,
+    metavar="COLUMN",
+    help="Categories, though they look like numbers or free text.",
+)
 @click.option("--weight", metavar="COLUMN", help="A column of weights for the training rows.")
 @click.option("--class-weight", type=_one_of("balanced"), help="Give every level equal weight.")
 @click.option("--method", type=_one_of(*ORDINAL_METHODS), default="niu", show_default=True)
@@ -69,8 +75,8 @@ def command() -> None:
 def train(format: str, **options: Any) -> None:
     """Train on the CSV file DATA, and score a stratified hold-out.
 
-    Every column but the target is a feature, and must hold numbers. The saved model has not seen
-    the hold-out; --holdout 0 trains on every row.
+    Every column but the target is a feature: numbers, booleans or categories, where an empty cell
+    is a missing value. The saved model has not seen the hold-out; --holdout 0 trains on every row.
     """
     from ..ordinal_files import workflows
 

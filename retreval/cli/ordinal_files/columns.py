@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import csv
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ...errors import InputError, first_true, some
+from ...ordinal._cells import Kind, Texts, is_missing, kind_of, numbers_in
+from ...ordinal._intervals import INTERVAL, edges_of
 from ...text.named_columns import Table
 from ...text.sheet import is_number
 
-# How spreadsheets, R, pandas and databases write a missing value. "None" is often a real level.
-_MISSING = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "null", "?"})
 _INDEX_NAME = re.compile(r"(Unnamed: 0)?")
 
 
@@ -54,12 +58,24 @@ def unnamed_features(table: Table, count: int, others: Sequence[str]) -> list[st
     return names
 
 
-def features(table: Table, names: Sequence[str], advice: str = "") -> np.ndarray:
-    """These columns as a matrix. `advice` joins the message about a cell that is no number."""
-    try:
-        return np.column_stack([table.numbers(name) for name in names])
-    except InputError as error:
-        raise InputError(*error.parts, f" {advice}".rstrip()) from error
+def feature(table: Table, name: str, kind: Kind | None = None, are_categories: bool = False) -> Any:
+    """A column for a data frame, as a model reads it, or else as its cells suggest."""
+    if kind == "empty":
+        return np.full(len(table), np.nan)
+    if kind != "category" and not are_categories:
+        with suppress(InputError):
+            return table.numbers(name)
+    texts, place = (
+        Texts.of(table.cells[:, table.position(name)], are_categories),
+        partial(table.place, name=name),
+    )
+    is_guessed, kind = kind is None, kind or kind_of(texts, place)
+    if kind == "category":
+        return pd.Categorical.from_codes(texts.codes, pd.Index(texts.distinct, dtype=object))
+    numbers = numbers_in(
+        texts, place, lambda rows: table.of_rows(rows).numbers(name, may_be_infinite=True)
+    )
+    return pd.array(numbers, "boolean") if kind == "boolean" and is_guessed else numbers
 
 
 def weights(table: Table, name: str) -> np.ndarray:
@@ -70,8 +86,12 @@ def weights(table: Table, name: str) -> np.ndarray:
 
 
 def parse_levels(text: str) -> list[Any]:
-    """The levels in "low,medium,high" or "3,2,1"."""
-    levels = [level.strip() for level in text.split(",")]
+    """The levels in "low,medium,high", "3,2,1" or "(0, 5],(5, 25]". Quotes hold other commas."""
+    quoted = text if '"' in text else INTERVAL.sub(r'"\g<0>"', text)
+    levels = [
+        level.strip()
+        for level in next(csv.reader([" ".join(quoted.splitlines())], skipinitialspace=True))
+    ]
     if len(levels) < 2 or "" in levels:
         raise InputError(
             f"--levels is {text!r}, but must list two or more, lowest first: low,medium,high."
@@ -93,10 +113,10 @@ def labels(table: Table, name: str, levels: Sequence[Any] | None) -> np.ndarray:
         level_of = {level: level for level in levels}
     else:
         exact = {str(level): level for level in levels}
-        folded = {text.casefold(): level for text, level in exact.items()}
+        folded = {_folded(text): level for text, level in exact.items()}
         if len(folded) < len(exact):  # the levels themselves differ only in case
             folded = {}
-        level_of = {cell: exact.get(cell, folded.get(cell.casefold())) for cell in set(cells)}
+        level_of = {cell: exact.get(cell, folded.get(_folded(cell))) for cell in set(cells)}
     found = [level_of.get(cell) for cell in cells.tolist()]
     if None in found:
         row = found.index(None)
@@ -107,10 +127,14 @@ def labels(table: Table, name: str, levels: Sequence[Any] | None) -> np.ndarray:
     return np.array(found, dtype=object)
 
 
+def _folded(label: str) -> object:
+    return edges_of(label) or label.casefold()
+
+
 def _labels_without_levels(table: Table, name: str, cells: np.ndarray) -> np.ndarray:
     spelling: dict[str, str] = {}
     for row, cell in enumerate(cells):
-        if cell.casefold() in _MISSING:
+        if is_missing(cell):
             raise InputError(
                 f"{table.place(row, name)} holds {cell!r}, a missing value. Fill it in or remove "
                 "the row; if it is a level, list it in --levels."

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
+from ...errors import some
+from ...ordinal._features import Feature
 from ...ordinal._inputs import level_numbers
 from ...rendering.formats import fixed
 from ...rendering.table import Table
@@ -19,6 +21,7 @@ class Confusion:
     confusion: np.ndarray  # rows counted by (true level, predicted level)
     scored_on: str  # "hold-out", "training" or "file"
     notes: Sequence[str] = ()
+    features: Mapping[str, Feature] | None = None  # after training, how each column was read
 
     def figures(self) -> dict[str, float | None]:
         """Errors are counted in steps from level to level, whatever the labels are."""
@@ -46,21 +49,41 @@ class Confusion:
         return f"{count:,}{kind} row{'' if count == 1 else 's'}"
 
     def to_dict(self) -> dict[str, Any]:
-        return {
+        report = {
             "format": 1,
             "scored_on": self.scored_on,
             "rows": int(self.confusion.sum()),
             "metrics": self.figures(),
-            "levels": self.levels,
+            "levels": [
+                level if isinstance(level, int | float) else str(level) for level in self.levels
+            ],
             "confusion": self.confusion.tolist(),
         }
+        if self.features is not None:
+            report["features"] = {name: asdict(own) for name, own in self.features.items()}
+        return report
 
     def text(self) -> str:
         names = list(map(str, self.levels))
         counts = [[name, *map(str, row)] for name, row in zip(names, self.confusion, strict=True)]
         figures = Table(["metric", self.subject()], list(self.printed_figures().items()))
         confusion = Table(["true \\ predicted", *names], counts, self.notes)
-        return f"{figures.text()}\n\n{confusion.text()}"
+        tables = [figures, confusion]
+        if self.features is not None:
+            readings = [[name, _reading(own)] for name, own in self.features.items()]
+            tables.insert(0, Table(["column", "read as"], readings, labels=2))
+        return "\n\n".join(table.text() for table in tables)
+
+
+def _reading(feature: Feature) -> str:
+    names, count = some((name[:20] for name in feature.categories), 4), len(feature.categories)
+    kind = {
+        "number": "numbers",
+        "boolean": "booleans",
+        "category": f"{count:,} categor{'ies' if count > 1 else 'y'} ({names})",
+        "empty": "empty, and not used",
+    }[feature.kind]
+    return kind + ", some missing" * feature.has_missing
 
 
 def count_confusion(truth: np.ndarray, predicted: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...errors import InputError, some
+from ...errors import InputError, some, warn
 from ...ordinal import _inputs
-from ...ordinal._estimator import OrdinalRegressor, fitted_of
+from ...ordinal._estimator import OrdinalRegressor, fitted_of, predictions
+from ...ordinal._features import Feature
 from ...ordinal._splits import stratified_holdout
+from ...ordinal._tables import read_each
 from ...rendering import table as output
 from ...support.atomic_write import replacing
 from ...text.named_columns import Table, read_table
@@ -28,6 +31,7 @@ def train(
     target: str,
     out: str,
     ignore: Sequence[str],
+    categorical: Sequence[str],
     weight: str | None,
     levels: str | None,
     holdout: float,
@@ -40,15 +44,17 @@ def train(
         raise InputError(f"--holdout is {holdout}, but must be a share from 0 to below 1: 0.2.")
     _check_outputs([data], out, plot)
     others = [target, *ignore, *([] if weight is None else [weight])]
-    table = read_table(data, required=others, **dialect)
+    table = read_table(data, required=[*others, *categorical], **dialect)
     names = columns.feature_names(table, others)
-    x = pd.DataFrame(
-        columns.features(table, names, "To leave a column out, name it in --ignore."),
-        columns=names,
-    )
+    declared = {table.names[table.position(name)] for name in categorical}
     order = None if levels is None else columns.parse_levels(levels)
-    labels = columns.labels(table, target, order)
-    weights = np.ones(len(table)) if weight is None else columns.weights(table, weight)
+    readers: list[Callable[[], Any]] = [
+        *(partial(columns.feature, table, name, None, name in declared) for name in names),
+        lambda: columns.labels(table, target, order),
+        lambda: np.ones(len(table)) if weight is None else columns.weights(table, weight),
+    ]
+    *features, labels, weights = read_each(lambda read: read(), readers)
+    x = pd.DataFrame(dict(zip(names, features, strict=True)))
     found = _inputs.find_levels(labels, order)
 
     numbers = _inputs.level_numbers(labels, found)
@@ -62,12 +68,18 @@ def train(
     model = OrdinalRegressor(random_state=seed, levels=found.tolist(), **settings)
     model.fit(x[~held], y, weights[~held]).save(out)
 
-    notes = [f"trained on {len(y):,} rows of {len(names):,} features: {some(names, 20)}"]
+    notes = [f"trained on {len(y):,} rows of {len(names):,} features"]
     if not holdout:
         notes.append("Nothing was held out, so new rows will score worse than these.")
     scored = held if holdout else ~held
     confusion = count_confusion(labels[scored], model.predict(x[scored]), model.classes_)
-    report = Confusion(found.tolist(), confusion, "hold-out" if holdout else "training", notes)
+    report = Confusion(
+        found.tolist(),
+        confusion,
+        "hold-out" if holdout else "training",
+        notes,
+        dict(zip(names, fitted_of(model).readings, strict=True)),
+    )
     if plot is not None:
         save_plot(report, plot)
     return report
@@ -108,17 +120,16 @@ def predict(
     """The predictions as CSV, which is also written to `out` if that is given."""
     _check_outputs([model_path, data], out, None)
     model = OrdinalRegressor.load(model_path, device)
-    table, x = _read_features(model, data, dialect, keep)
+    table, x = _read_features(model, data, dialect, keep, may_lack_all=True)
     kept = [table.position(name) for name in keep]
     added = ["prediction", "expected_level", *(f"p_{level}" for level in model.classes_)]
     if clashes := [table.names[at] for at in kept if table.names[at] in added]:
         raise InputError(f"--keep names {some(clashes)}, as the output does. Rename that column.")
-    numbers = np.column_stack([model.expected_level(x), model.predict_proba(x)]).tolist()
+    labels, expected, probabilities = predictions(model, x)
+    numbers = np.column_stack([expected, probabilities]).tolist()
     rows = [
         [*cells, str(label), *(output.Number(repr(value)) for value in values)]
-        for cells, label, values in zip(
-            table.cells[:, kept], model.predict(x), numbers, strict=True
-        )
+        for cells, label, values in zip(table.cells[:, kept], labels, numbers, strict=True)
     ]
     text = output.Table([*(table.names[at] for at in kept), *added], rows).csv()
     if out is not None:
@@ -128,14 +139,36 @@ def predict(
 
 
 def _read_features(
-    model: OrdinalRegressor, data: str, dialect: Mapping[str, Any], others: Sequence[str]
-) -> tuple[Table, np.ndarray]:
-    names, target = fitted_of(model).columns, fitted_of(model).target
+    model: OrdinalRegressor,
+    data: str,
+    dialect: Mapping[str, Any],
+    others: Sequence[str],
+    may_lack_all: bool = False,
+) -> tuple[Table, pd.DataFrame]:
+    fitted = fitted_of(model)
+    names, target = fitted.columns, fitted.target
     table = read_table(data, required=[*(names or ()), *others], **dialect)
     if names is None:
         others = [*others, *([] if target is None else [target])]
         names = columns.unnamed_features(table, model.n_features_in_, others)
-    return table, columns.features(table, names)
+    if may_lack_all:
+        table = _with_rows_that_lack_all(table, fitted.readings)
+    readings = zip(names, fitted.readings, strict=True)
+    features = read_each(lambda pair: columns.feature(table, pair[0], pair[1].kind), readings)
+    return table, pd.DataFrame(dict(zip(names, features, strict=True)))
+
+
+def _with_rows_that_lack_all(table: Table, features: Sequence[Feature]) -> Table:
+    """A row of empty cells is a spreadsheet's blank line, or one whose values are all missing."""
+    if not (lines := table.lines_of_empty_cells()):
+        return table
+    seen = f"{table.sheet.path} has only empty cells in row{'s' * (len(lines) > 1)} {some(lines)}"
+    if all(feature.has_missing or feature.kind == "empty" for feature in features):
+        warn(f"{seen}. Since any feature can be missing, each such row gets a prediction.")
+        return table.with_empty_rows(lines)
+    if (table.cells == "").any():
+        warn(f"{seen}. Such a row is taken for a blank line, and gets no prediction.")
+    return table
 
 
 def _check_outputs(inputs: Sequence[str], out: str | None, plot: str | None) -> None:
