@@ -88,6 +88,12 @@ def test_the_layer_check_notices_a_stranger_an_upward_import_and_a_cycle():
         faults_of({"retreval.io.a": {"retreval.io.b"}, "retreval.io.b": {"retreval.io.a"}})
 
 
+def test_the_architecture_page_names_every_module():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    names = {path.stem for path in PACKAGE.rglob("*.py")} - {"__init__"}
+    assert not {name for name in names if f"`{name}`" not in page}
+
+
 def test_no_two_modules_share_a_name():
     names = Counter(path.stem.lstrip("_") for path in PACKAGE.rglob("[!_]*.py"))
     commands = {path.stem for path in (PACKAGE / "cli/commands").iterdir()}
