@@ -46,6 +46,14 @@ def test_comparison_json_keeps_format_1():
     assert_holds(json.loads(report.render("json")), stored("comparison_format_1.json"))
 
 
+def test_table_json_keeps_format_1():
+    old, new = (retreval.evaluate(scores, RELEVANCE, "MRR") for scores in (SCORES, RELEVANCE))
+
+    table = retreval.table({"a": {"set": [old, new]}, "b": {"set": old}})
+
+    assert_holds(json.loads(table.render("json")), stored("table_format_1.json"))
+
+
 def test_percent_scales_fractions_but_not_ranks_or_dcg():
     result = retreval.evaluate(SCORES, RELEVANCE, ["MRR", "mean_rank", "DCG"])
 

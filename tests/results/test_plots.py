@@ -62,6 +62,31 @@ def test_differences_fills_the_significant_ones_and_keeps_names_as_text():
     assert [dot.get_markerfacecolor() == "white" for dot in dots] == [False, True, False]
 
 
+def test_curves_overlays_the_systems_under_their_names():
+    results = {
+        "_plain": retreval.evaluate(SCORES, RELEVANCE, "mAP", curves=True),
+        r"$\oops$": retreval.evaluate(SCORES, RELEVANCE, "mAP", curves=True, lower_is_better=True),
+    }
+
+    figure = plots.curves(results)
+
+    hits = [line.get_ydata().tolist() for line in panels(figure)["Hit in the top k"].lines]
+    assert hits == [[0.5, 1, 1, 1], [0, 0.5, 1, 1]]
+    assert len(figure.legends[0].get_texts()) == 2
+    with pytest.raises(InputError, match="'bare' has no curves"):
+        plots.curves({"bare": retreval.evaluate(SCORES, RELEVANCE, "mAP")})
+
+
+def test_groups_draws_each_groups_value_and_their_unweighted_mean():
+    result = retreval.evaluate([[2, 1]] * 3, [[1, 0], [1, 0], [0, 1]], "MRR")
+
+    axes = panels(plots.groups(result.by(["cut", "cut", "wash"])))["MRR"]
+
+    dots, mean = axes.lines
+    assert (list(dots.get_xdata()), mean.get_xdata()[0]) == ([1, 0.5], 0.75)
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["cut (2)", "wash (1)"]
+
+
 def test_the_wrong_object_is_refused():
     with pytest.raises(InputError, match=r"takes what retreval\.compare returns"):
         plots.differences(retreval.evaluate(SCORES, RELEVANCE, "mAP"))
