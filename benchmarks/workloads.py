@@ -50,7 +50,7 @@ _AWKWARD = [
 WORKLOADS = [
     Workload(
         "epic",
-        "EPIC-KITCHENS-100's size: 9,668 × 3,842, 11% relevant, both figures, both directions",
+        "EPIC-KITCHENS-100's size: 9,668 × 3,842, 11% relevant, both metrics, both directions",
         lambda _: data.epic(),
         {
             RETREVAL: ours.evaluate,
@@ -158,7 +158,7 @@ WORKLOADS = [
     ),
     Workload(
         "trec",
-        "A TREC run of 7,000 queries × 1,000 documents, from the files to the protocol's figures",
+        "A TREC run of 7,000 queries × 1,000 documents, from the files to the protocol's values",
         data.trec_files,
         {RETREVAL: ours.trec_files, "pytrec_eval": peers.pytrec_eval, "ranx": peers.ranx},
     ),
@@ -177,7 +177,7 @@ WORKLOADS = [
     *(
         Workload(
             "rescoring",
-            "Re-scoring at EPIC-KITCHENS-100's size, both figures, both directions",
+            "Re-scoring at EPIC-KITCHENS-100's size, both metrics, both directions",
             lambda _: data.epic(),
             {
                 RETREVAL: partial(rescoring.in_blocks, method=method),
@@ -204,7 +204,7 @@ WORKLOADS = [
     ),
     Workload(
         "gpu",
-        "On a GPU: EPIC-KITCHENS-100's size, both figures, both directions",
+        "On a GPU: EPIC-KITCHENS-100's size, both metrics, both directions",
         lambda _: ours.need_gpu("torch") or data.epic(),
         {
             f"retreval, {library}, {kernel}": partial(ours.on_gpu, library=library, kernel=kernel)
@@ -248,7 +248,7 @@ WORKLOADS = [
     *(
         Workload(
             "mapped",
-            'A mapped file, ten labels, both figures, both directions, memory="256MB"',
+            'A mapped file, ten labels, both metrics, both directions, memory="256MB"',
             lambda folder, shape=shape: data.mapped(shape, folder / "scores.npy"),
             {RETREVAL: ours.evaluate},
             f"{shape[0]:,} × {shape[1]:,}",

@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..choices import SIDES, Side
-from ..errors import InputError, Part, first_true, some, warn
+from ..errors import Hint, InputError, Part, first_true, some, warn
 from ..ids.frames import split_ids
 from ..ids.matching import Ids, places_of
 from ..ids.spelling import as_ids, refuse_repeats
 from ..records.outcome import Outcome
 from ..relevance.labels import as_labels
 from . import significance
+
+_FOR_BOTH_DIRECTIONS = Hint(
+    ' For both directions, label them by id, or pass {"rows": …, "columns": …}.',
+    " Label both kinds of query by id, or choose --direction rows or --direction columns.",
+)
 
 
 class Grouping(NamedTuple):
@@ -56,11 +61,10 @@ def grouping(groups: Any, outcome: Outcome, side: Side, name: Part = "groups") -
         raise InputError(name, f" has shape {labels.shape}, but must hold one label a query.")
     places = _places(ids, query_ids, len(labels) == count)
     if places is None and len(labels) != count:
-        both = ' For both directions, label them by id, or pass {"rows": …, "columns": …}.' * (
-            len(outcome.directions) > 1
-        )
         raise InputError(
-            name, f" has {len(labels):,} labels, but there are {count:,} {side}.{both}"
+            name,
+            f" has {len(labels):,} labels, but there are {count:,} {side}.",
+            _FOR_BOTH_DIRECTIONS if len(outcome.directions) > 1 else "",
         )
     places = np.arange(count) if places is None else places
     codes, distinct = pd.factorize(labels[places[places >= 0]], sort=True)

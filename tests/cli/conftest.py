@@ -25,13 +25,15 @@ class Shell:
         assert done.exit_code == 0, done.stderr
         return done
 
-    def json(self, line):
+    def json(self, line, warns=""):
+        """What it prints, with no warning but the one that holds the text `warns`."""
         done = self.succeeds(f"{line} --format json")
-        assert "Warning" not in done.stderr
+        assert done.stderr.count("Warning") == bool(warns), done.stderr
+        assert warns in done.stderr
         return json.loads(done.stdout)
 
-    def figure(self, line):
-        (found,) = self.json(line)["metrics"].values()
+    def figure(self, line, warns=""):
+        (found,) = self.json(line, warns)["metrics"].values()
         return found["mean"]
 
     def refuses(self, line):

@@ -76,3 +76,12 @@ def test_the_annotations_give_groups_and_narrations(shell):
     assert "by group" in compared
     assert "graded_mAP" in shell.succeeds("score scores.npy --epic . -m mAP").stderr
     assert "participant_id" in shell.refuses("score scores.npy --epic . --by person")
+
+
+def test_groups_for_one_of_two_directions_get_a_hint_in_flags(shell):
+    shell.save(a=[[1, 2, 3], [3, 2, 1]], b=[[3, 2, 1], [3, 1, 2]], grades=[[1, 0, 1], [0, 1, 0]])
+    shell.write("groups.txt", "u", "v")
+    line = "compare a.npy b.npy --relevance grades.npy -m mAP --groups groups.txt"
+
+    assert "--direction rows" in shell.refuses(f"{line} --direction both")
+    assert shell.json(f"{line} --direction rows")["metrics"]["mAP"]["rows"]["groups"] == 2

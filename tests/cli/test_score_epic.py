@@ -67,14 +67,15 @@ def small(shell):
 def test_a_column_for_each_clip_is_narrowed_to_the_sentences(small, file):
     line = f"score {file} --epic epic -m MRR"
 
-    assert small.figure(line) == pytest.approx((1 + 1 + 1 / 2) / 3)
-    assert "columns of the 2 sentences were selected" in small.succeeds(line).stderr
+    found = small.figure(line, warns="columns of the 2 sentences were selected")
+    assert found == pytest.approx((1 + 1 + 1 / 2) / 3)
 
 
 def test_a_vector_for_each_clip_is_narrowed_to_the_sentences(small):
     line = "score --queries scores.npy --items relevance.npy --similarity dot --epic epic -m MRR"
 
-    assert small.figure(line) == pytest.approx((1 + 1 + 1 / 2) / 3)
+    found = small.figure(line, warns="vectors of the 2 sentences were selected")
+    assert found == pytest.approx((1 + 1 + 1 / 2) / 3)
 
 
 def test_a_shuffled_square_matrix_needs_ids_on_both_axes(small):
