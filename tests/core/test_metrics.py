@@ -106,7 +106,10 @@ def test_a_run_equals_the_reference_on_the_items_that_it_retrieved(engine, seed,
     names = [name for name in names if not name.endswith("_rank")]
     run = Run.from_topk(indices, np.take_along_axis(scores, indices, axis=1))
 
-    result = engine.evaluate(run, grades, names, ties=ties, ignore=ignored, memory=6000)
+    # A few unsorted scores can rise by chance, as distances do.
+    result = engine.evaluate(
+        run, grades, names, ties=ties, ignore=ignored, memory=6000, lower_is_better=False
+    )
 
     assert_per_query(result, reference.per_query(names, scores, grades, ties, ignored, retrieved))
 
