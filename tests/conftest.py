@@ -24,6 +24,13 @@ def shared_data():
     return folder
 
 
-@pytest.fixture(params=ENGINES, ids=str, scope="session")
+@pytest.fixture(
+    params=[
+        pytest.param(engine, marks=() if engine.library == "numpy" else pytest.mark.slow)
+        for engine in ENGINES
+    ],
+    ids=str,
+    scope="session",
+)
 def engine(request):
     return request.param

@@ -140,6 +140,7 @@ def test_importing_and_scoring_a_small_input_load_no_heavy_library():
 
 
 @pytest.mark.parametrize("has_user_cache", [True, False])
+@pytest.mark.slow
 def test_the_kernels_compile_where_the_package_is_read_only(tmp_path, has_user_cache):
     shutil.copytree(PACKAGE, tmp_path / "retreval", ignore=shutil.ignore_patterns("__pycache__"))
     # A file where a folder should be stops even root from writing.

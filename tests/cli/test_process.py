@@ -12,6 +12,8 @@ import pytest
 
 from retreval.cli import file_inputs
 
+pytestmark = pytest.mark.slow
+
 RETREVAL = [sys.executable, "-m", "retreval"]
 SCORE = ["score", "scores.npy", "relevance.npy", "-m", "MRR"]
 

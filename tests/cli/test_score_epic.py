@@ -41,6 +41,7 @@ def real_scores(shared_data, tmp_path_factory):
 
 @pytest.mark.parametrize("kernel", ["count", "sort"])
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.slow
 def test_the_published_scripts_figures(shell, shared_data, real_scores, name, kernel):
     found = shell.json(
         f"score '{real_scores / name}.npy' --epic '{shared_data}/epic-kitchens' --kernel {kernel}"

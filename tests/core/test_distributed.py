@@ -10,6 +10,8 @@ import torch
 import retreval
 from tests.core import distributed_worker
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):

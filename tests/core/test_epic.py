@@ -9,6 +9,8 @@ import pytest
 import retreval
 from retreval import InputError, Relevance, compat
 
+pytestmark = pytest.mark.slow
+
 # graded_mAP over rows and columns, then nDCG@R.
 PUBLISHED = {
     "noise": (0.056909520735, 0.055696681986, 0.107935679161, 0.109477206478),

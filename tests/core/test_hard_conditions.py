@@ -15,6 +15,8 @@ import pytest
 import retreval
 from retreval import Embeddings, InputError, Relevance
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 COUNTED = (
     "import retreval\n"

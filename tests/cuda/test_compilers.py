@@ -9,6 +9,8 @@ import pytest
 
 from retreval.kernels import cuda_program
 
+pytestmark = pytest.mark.slow
+
 FILES = sorted(Path(cuda_program.__file__).parent.glob("*.cu"))
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 EXTRA_OPERATIONS = 15  # for each metric and direction
 
 

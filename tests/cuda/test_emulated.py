@@ -8,6 +8,8 @@ import pytest
 from retreval.kernels import cuda_program
 from tests.cuda.emulated_launch import H100, TAKING_TURNS
 
+pytestmark = pytest.mark.slow
+
 EVALUATIONS = ("by_hand", "metrics_and_ties", "sources", "nan_is_named")
 BARRIER = "__syncthreads();"
 BARRIERS = cuda_program.source().count(BARRIER)

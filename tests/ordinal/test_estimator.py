@@ -301,6 +301,7 @@ def test_without_torch_the_command_says_how_to_install_it():
     assert 'pip install ".[torch]"' in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_scikit_learn_is_not_needed_and_the_evaluator_does_not_load_the_trainer():
     done = run_python(
         "import sys; sys.modules['sklearn'] = None; import retreval;"
