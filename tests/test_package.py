@@ -101,6 +101,7 @@ def test_no_two_modules_share_a_name():
     assert not {name for name, count in names.items() if count > 1} - commands
 
 
+@pytest.mark.slow
 def test_help_works_and_a_missing_extra_is_an_import_error_without_torch():
     printed = printed_by(
         "import pydoc, sys\n"

@@ -16,6 +16,7 @@ def grades_of(label_sets, rows):
     return sum(jaccard(*sets) for sets in label_sets) / 2
 
 
+@pytest.mark.slow
 def test_generated_data_has_the_shape_and_density_of_the_real_set():
     scores, label_sets = demo.generate()
     clips, sentences = (Counter(zip(*sets, strict=True)) for sets in zip(*label_sets, strict=True))

@@ -70,6 +70,7 @@ def test_a_value_is_the_same_alone_as_beside_a_whole_one(engine, seed):
             np.testing.assert_allclose(found.per_query(name, direction), values, 1e-12)
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(0, 2**32))
 def test_embeddings_in_tiles_give_their_matrixs_values(engine, seed):

@@ -113,6 +113,7 @@ def test_ranks_equal_the_reference(engine, seed):
     check(engine, engine.put(block), random.random(shape) < density, axis, lower_is_better)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", SPREADS)
 @pytest.mark.parametrize("density", [0.002, 0.2])
 @pytest.mark.parametrize("axis", [0, 1])
@@ -182,6 +183,7 @@ def defeating_samples(random, shape):
     return scores
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(st.integers(0, 2**32))
 def test_the_wanted_probes_keep_their_ranks_at_any_depth(engine, seed):

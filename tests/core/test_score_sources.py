@@ -87,6 +87,7 @@ def test_a_mapped_file(engine, tmp_path, memory):
     assert_scores(engine, np.load(tmp_path / "scores.npy", mmap_mode="r"), scores, memory=memory)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", ["sort", "count"])
 @pytest.mark.parametrize("kind", ["matrix", "dense grades", "embeddings", "ties"])
 def test_working_memory_stays_within_the_budget(kernel, kind):

@@ -98,6 +98,7 @@ class Case:
             )
 
 
+@pytest.mark.slow
 @settings(max_examples=5)
 @given(st.integers(0, 10**6), st.booleans())
 def test_any_scores_pair_with_any_relevance(tmp_path_factory, seed, is_tied):

@@ -162,6 +162,7 @@ SHARED_MEASURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "qrels", "run", "level"),
     [
@@ -190,6 +191,7 @@ def test_figures_equal_trec_evals_to_four_decimals(shared_data, output, qrels, r
         assert {query: f"{value:.4f}" for query, value in found.items()} == values, name
 
 
+@pytest.mark.slow
 def test_rbp_and_the_judged_share_equal_trec_evals(shared_data):
     folder = shared_data / "trec"
     run, qrels = (retreval.load(folder / name) for name in ("results.test", "qrels.test"))

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import train_test_split
 
 from retreval.ordinal import OrdinalRegressor
 
 
+@pytest.mark.slow
 def test_the_default_recipe_keeps_up_with_gradient_boosting_on_cement(shared_data):
     x = pd.read_csv(shared_data / "ordinal" / "cement_strength.csv")
     y = x.pop("response")

@@ -33,6 +33,7 @@ def matrix_of(engine, scores, direction="rows", **options):
     return np.take_along_axis(run.scores, np.argsort(run.indices), axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory", [None, "100kB"])
 def test_figures_equal_the_reference_implementations(engine, memory):
     def figures(scores):
@@ -48,6 +49,7 @@ def test_figures_equal_the_reference_implementations(engine, memory):
         assert scaled == pytest.approx((0.587376, 0.644823), abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("direction", ["rows", "columns"])
 @pytest.mark.parametrize("form", ["float32", "blocks", "euclidean", "hamming"])
 def test_scores_equal_the_dense_formulas(engine, form, direction):
@@ -70,6 +72,7 @@ def test_scores_equal_the_dense_formulas(engine, form, direction):
     assert scaled == pytest.approx(dense.csls(scores, 3), abs=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters", [(20, 6, 0.3), (5, 1, 0.0), (7, 12, 0.9), (1, 2, 0.5), (500, 500, 0.3)]
 )

@@ -89,6 +89,7 @@ def test_drawn_permutations_never_give_a_p_value_of_zero():
     assert report.difference("MRR", "new", "old").p_value == 1 / 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["t", "permutation"])
 def test_about_five_percent_of_equal_systems_come_out_significant(test):
     # Ten results give 45 pairs; each is one draw under the null hypothesis.

@@ -76,6 +76,7 @@ def test_a_frame_and_flat_names():
     assert RESULT.flat(prefix="val/") == {"val/rows/MRR": 0.5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["t", "permutation"])
 def test_groups_keep_false_alarms_at_five_percent(test):
     random, groups = np.random.default_rng(0), np.arange(20).repeat(10)

@@ -69,6 +69,7 @@ def test_any_split_of_the_rows_gives_the_figures_of_the_whole(batches, options):
     assert_same(metric, retreval.evaluate(SCORES, GRADES, **options))
 
 
+@pytest.mark.slow
 @given(
     splits(shuffled=True),
     st.sampled_from(["rows", "both"]),
@@ -105,6 +106,7 @@ def test_it_replaces_retrieval_map():
     assert float(ours(*batch)["mAP"]) == pytest.approx(float(theirs(*batch)), abs=1e-6)
 
 
+@pytest.mark.slow
 @given(splits(shuffled=True), st.sampled_from(["pairs", "one set", "labelled pairs", "text"]))
 def test_any_split_of_embeddings_gives_the_figures_of_the_whole(batches, kind):
     items = OTHERS if "pairs" in kind else None
