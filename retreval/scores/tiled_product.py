@@ -71,50 +71,61 @@ class TiledProduct(WholeBlock):
     def _count(self, engine: Engine, probes: Probes) -> Ranks:
         """Rank all probes by what each tile adds, once their scores are known.
 
-        A probe's score must come from the product that ranks it. A product with the probes' items
-        alone nearly always has the same bits, and the queries for which it has not go again.
+        A probe's score must come from the product that ranks it. The guess nearly always has the
+        same bits, and the strips for which it has not go again.
         """
-        backend = self.backend
         strips, width = self._tiling(probes.longest)
-        tallies = [_Tally(engine, probes.part(*strip)) for strip in strips]
+        tallies = {strip: _Tally(engine, probes.part(*strip)) for strip in strips}
         buffer = self._buffer(strips, width + 2 * probes.longest)
-        self._guess_scores(dict(zip(strips, tallies, strict=True)), width)
-        waiting = dict(zip(strips, tallies, strict=True))
+        self._guess_scores(tallies, width, buffer)
+        waiting = tallies
         for is_final in (False, True):
             for tally in waiting.values():
                 tally.start()
             for low, high, items in self._chunks(width) if waiting else ():
-                for (start, stop), tally in waiting.items():
-                    margin = tally.margin
-                    padded = buffer[: stop - start, : high - low + 2 * margin]
-                    out = padded[:, margin : margin + high - low]
-                    if (
-                        tile := backend.matmul(self.queries[start:stop, :], items.T, out)
-                    ) is not out:
-                        padded[:, margin : margin + high - low] = tile
+                for strip, tally in waiting.items():
+                    padded = self._padded_tile(strip, items, tally.margin, buffer)
                     try:
                         tally.add(padded, low, high, is_final)
                     except NaNScore as found:
-                        item = min(max(low + found.item - margin, low), high - 1)
-                        raise NaNScore(start + found.query, item) from None
+                        item = min(max(low + found.item - tally.margin, low), high - 1)
+                        raise NaNScore(strip[0] + found.query, item) from None
             waiting = {strip: tally for strip, tally in waiting.items() if tally.guessed_wrong}
-        columns = zip(*(tally.ranks() for tally in tallies), strict=True)
-        return Ranks(probes.offsets, *(backend.asarray(np.concatenate(of)) for of in columns))
+        columns = zip(*(tally.ranks() for tally in tallies.values()), strict=True)
+        return Ranks(probes.offsets, *(self.backend.asarray(np.concatenate(of)) for of in columns))
 
-    def _guess_scores(self, tallies: dict[tuple[int, int], _Tally], width: int) -> None:
-        backend = self.backend
+    def _guess_scores(
+        self, tallies: dict[tuple[int, int], _Tally], width: int, buffer: Array
+    ) -> None:
+        """From tiles that are packed with the probes' items, each in the column of its own tile.
+
+        How a product rounds a cell depends on the product's shape and on the cell's place.
+        """
         wanted = np.unique(np.concatenate([tally.items for tally in tallies.values()]))
-        for low in range(0, wanted.size, width):
-            chosen = wanted[low : low + width]
-            items = self.gallery(
-                np.resize(chosen, min(-(-chosen.size // _ROUND_WIDTH) * _ROUND_WIDTH, width))
-            )
-            for (start, stop), tally in tallies.items():
-                own = np.flatnonzero((chosen[0] <= tally.items) & (tally.items <= chosen[-1]))
-                tile = backend.matmul(self.queries[start:stop, :], items.T)
-                tally.scores[own] = _cells(
-                    backend, tile, tally.queries[own], chosen.searchsorted(tally.items[own])
-                )
+        layers = _layers(wanted % width)
+        ragged = self.length % width
+        layers[wanted >= self.length - ragged] = -1  # the last tile has a shape of its own
+        layers_of = {strip: layers[wanted.searchsorted(of.items)] for strip, of in tallies.items()}
+        for layer in np.unique(layers):
+            chosen = wanted[layers == layer]
+            packed = np.full(ragged if layer < 0 else width, chosen[0])
+            packed[chosen % width] = chosen
+            items = self.gallery(packed)
+            for strip, tally in tallies.items():
+                if (own := np.flatnonzero(layers_of[strip] == layer)).size:
+                    padded = self._padded_tile(strip, items, tally.margin, buffer)
+                    columns = tally.margin + tally.items[own] % width
+                    tally.scores[own] = _cells(self.backend, padded, tally.queries[own], columns)
+
+    def _padded_tile(
+        self, strip: tuple[int, int], items: Array, margin: int, buffer: Array
+    ) -> Array:
+        (start, stop), right = strip, margin + items.shape[0]
+        padded = buffer[: stop - start, : right + margin]
+        out = padded[:, margin:right]
+        if (tile := self.backend.matmul(self.queries[start:stop, :], items.T, out)) is not out:
+            padded[:, margin:right] = tile
+        return padded
 
     def _of(self, queries: np.ndarray) -> TiledProduct:
         chosen = self.backend.xp.take(self.queries, self.backend.asarray(queries), axis=0)
@@ -202,6 +213,13 @@ class _Tally:
         if ranks.nan_tails is not None:
             refuse_nan(backend.to_numpy(ranks.nan_tails), rows.values.shape[-1])
         return [backend.to_numpy(values) for values in ranks[1:5]]
+
+
+def _layers(columns: np.ndarray) -> np.ndarray:
+    """For each entry, how many before it have the same column."""
+    order, layers = np.argsort(columns, kind="stable"), np.empty_like(columns)
+    layers[order] = np.arange(columns.size) - columns[order].searchsorted(columns[order])
+    return layers
 
 
 def _cells(backend: Backend, matrix: Array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

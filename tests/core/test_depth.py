@@ -141,6 +141,26 @@ def test_a_product_that_rounds_a_probe_differently_each_time_still_gives_its_ran
     assert result.per_query("mAP") == pytest.approx([(1 / 10 + 2 / 2995) / 2, 1 / 8])
 
 
+def test_a_product_that_rounds_by_a_cells_place_is_taken_once(monkeypatch):
+    from retreval.backends.numpy_backend import NumpyBackend
+
+    cells = []
+
+    def uneven(backend, left, right, out=None):
+        cells.append(len(left) * right.shape[1])
+        return left @ right + np.linspace(0, 1e-6, right.shape[1])
+
+    monkeypatch.setattr(NumpyBackend, "matmul", uneven)
+    source = Embeddings([[1.0], [-1.0]], np.arange(3001.0)[:, None], "dot")
+    relevance = Relevance.from_pairs([0, 0, 1], [5, 3000, 7], shape=source.shape)
+
+    result = retreval.evaluate(source, relevance, "mAP", memory=20_000)
+
+    assert result.per_query("mAP") == pytest.approx([(1 / 1 + 2 / 2996) / 2, 1 / 8])
+    assert len(cells) > 10
+    assert sum(cells) < 1.2 * 2 * 3001
+
+
 def test_only_ties_within_the_depth_are_reported(engine):
     scores, grades = np.array([[9.0, 8, 8, 1, 1, 1]]), [[1, 0, 1, 1, 1, 0]]
 
