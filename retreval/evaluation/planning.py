@@ -18,7 +18,9 @@ from ..backends.budget import MEGABYTE, cut, cut_evenly
 Span: TypeAlias = tuple[int, int]
 
 # A block on the CPU is large enough to hide Python's overhead, and small enough for the cache.
-_HOST_BLOCK_BYTES = 24 * MEGABYTE
+_HOST_BLOCK_BYTES = 48 * MEGABYTE
+# Listing unknown probes is costed at its worst, and seldom touches half of that.
+_HOST_LISTED_BLOCK_BYTES = 2 * _HOST_BLOCK_BYTES
 # More threads than blocks of this size would only wait for each other.
 _LEAST_THREAD_BYTES = 2 * MEGABYTE
 # A tiled product reads the whole gallery for each block, so its blocks stay between these sizes.
@@ -54,7 +56,9 @@ def plan(queries: range, costs: Costs, memory: int, threads: int, on_gpu: bool) 
         memory //= 2  # half for a block's lists, and half for a piece
     limit = memory / threads
     if not on_gpu and not costs.in_tiles:
-        limit = min(limit, _HOST_BLOCK_BYTES)
+        limit = min(
+            limit, _HOST_LISTED_BLOCK_BYTES if costs.per_unknown_probe else _HOST_BLOCK_BYTES
+        )
     first = queries.start
     blocks = [_blocks(first + low, first + high, costs, limit, threads) for low, high in strips]
     pieces = _PIECE_SLACK * limit / costs.per_unknown_probe if costs.per_unknown_probe else math.inf

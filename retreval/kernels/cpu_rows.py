@@ -85,13 +85,14 @@ def rank_rows(
             floor = flipped(least(row[0]), count > 0)  # the highest number
             if not depths.size:
                 floor = _worst(row, own, count, flips) if 32 * count < length else least(floor)
-            elif depths[query]:
-                floor = floor_for_depth(row, length, depths[query], flips, dealt)
             if marks.size:
                 marked = shifted(pointer(marks), starts[query])
                 floor = floor_for_marks(row, np.int64(1), own, marked, count, flips, floor)
-            share = count_reaching(row, np.int64(_GLIMPSE), floor, flips) / _GLIMPSE
-            if share < min(_MOST_SELECTED_SHARE, count / FEW / 2):
+            pays = _few_reach(row, floor, count, flips)
+            if pays and depths.size and depths[query]:
+                floor = min(floor, floor_for_depth(row, length, depths[query], flips, dealt))
+                pays = _few_reach(row, floor, count, flips)
+            if pays:
                 store(dealt, 0, splat(floor))
                 length = list_reaching(
                     row, length, dealt, count < 0, flips, count - count, chosen, to_next
@@ -150,6 +151,13 @@ def rank_rows(
         )
         bounds[query + 1] = bounds[query] + count
     return -1
+
+
+@helper
+def _few_reach(row: Any, floor: Any, probes: int, flips: bool) -> bool:
+    """Whether selecting above this floor would pay."""
+    share = count_reaching(row, np.int64(_GLIMPSE), floor, flips) / _GLIMPSE
+    return share < min(_MOST_SELECTED_SHARE, probes / FEW / 2)
 
 
 @helper
