@@ -30,7 +30,7 @@ def on_host(function):
         return None
     before, started = _resident("VmRSS"), time.perf_counter()
     function()
-    rise = _resident("VmHWM") - before
+    rise = max(0, _resident("VmHWM") - before)
     if time.perf_counter() - started > _SECONDS_WORTH_TRACING:
         return rise
     tracemalloc.start()

@@ -11,6 +11,8 @@ from .workloads import WORKLOADS
 _SECONDS_A_CONTENDER = 4
 # Peers sum in float32, and order the few tied scores as they like.
 _TOLERANCE = 5e-5
+# These read other scores than their inputs hold: a copy on the device, or the same ones many times.
+_WITHOUT_READS = ("gpu", "long-pass")
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +21,7 @@ def prepared(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("workload")
     inputs = request.param.make(folder)
     read = None
-    if getattr(inputs, "scores", None) is not None and request.param.group != "gpu":
+    if getattr(inputs, "scores", None) is not None and request.param.group not in _WITHOUT_READS:
         read = min(timeit.repeat(inputs.read, number=1, repeat=7))
     yield request.param, inputs, {}, read
     shutil.rmtree(folder)
