@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -19,6 +21,7 @@ from .printing import tell
 # Imported on use, so that one command never waits for another's libraries.
 _COMMANDS = ("score", "compare", "table", "demo", "epic-submission", "info", "ordinal")
 _SHARED_UNDER_TORCHRUN = ("score", "compare")
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OUT_OF_MEMORY = "Out of memory. Pass a smaller --memory, and save large arrays as .npy."
 
 
@@ -82,3 +85,12 @@ def _leave(ctx: click.Context, status: int) -> NoReturn:
 @click.version_option(__version__, prog_name="retreval")
 def main() -> None:
     """Exact, fast retrieval evaluation."""
+
+
+def run() -> None:
+    """`main`, in a process of its own."""
+    # Searching the imported libraries for garbage, as they load and again at the exit, would take
+    # a quarter of a command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    main(prog_name="retreval")

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .. import rescore
 from ..errors import InputError, check_choice, some
 
 PLAIN = "none"
@@ -25,7 +24,7 @@ def parse_rescoring(text: str | None) -> Callable[[Any], Any]:
             "'dual_softmax(temperature=0.01)' or csls."
         )
     name = check_choice("rescore", match[1].replace("-", "_"), _NAMES)
-    function = _unchanged if name == PLAIN else getattr(rescore, name)
+    function = _unchanged if name == PLAIN else _function(name)
     defaults = dict(list(inspect.signature(function).parameters.items())[1:])
     options: dict[str, float] = {}
     for key, _, value in (pair.partition("=") for pair in (match[2] or "").split(",") if pair):
@@ -40,6 +39,12 @@ def parse_rescoring(text: str | None) -> Callable[[Any], Any]:
         if parameter.default is parameter.empty and key not in options:
             raise InputError(f"--rescore {name} needs its {key}, such as '{name}({key}=0.01)'.")
     return partial(function, **options)
+
+
+def _function(name: str) -> Any:
+    from .. import rescore  # which most commands need not wait for
+
+    return getattr(rescore, name)
 
 
 def _unchanged(scores: Any) -> Any:
