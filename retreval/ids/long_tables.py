@@ -97,9 +97,9 @@ def grade_entries(
         return _entries(owner, table, known, _numbers(owner, table, name), True, lines)
     for other in (name for name in table.columns if name not in (known.query, known.item)):
         values = _column(table, other)
+        values = values[np.isfinite(values)] if values.dtype.kind in "biuf" else values[:0]
         if (
-            values.dtype.kind in "biuf"
-            and values.size
+            values.size
             and values.min() <= 0 < values.max() <= 10
             and len(np.unique(values)) < len(values)
         ):

@@ -58,6 +58,12 @@ def test_runs_as_people_save_them(write, text):
     assert values(run, QRELS) == AVERAGE_PRECISIONS
 
 
+def test_rows_of_bare_separators_do_not_hide_a_run_without_a_header(write):
+    run = load(write("q1,a,0.9\n,,\nq1,b,0.5\n,,\n,,\n", "run.csv"))
+
+    assert run.to_dict() == {"q1": {"a": 0.9, "b": 0.5}}
+
+
 def test_bare_numbers_are_a_matrix_unless_their_kind_is_stated(write):
     marco = write("1\t10\t1\n1\t7\t2\n2\t12\t1\n2\t10\t2\n")
 
@@ -74,6 +80,11 @@ def test_zeros_in_a_file_of_ignored_pairs_stay_with_a_warning(write):
     assert evaluate(run, qrels, "MRR", ignore=load(write("1 old\n"), "qrels"))["MRR"] == 1
 
 
+def test_grades_by_another_name_get_a_warning_despite_a_stray_word(write):
+    with pytest.warns(UserWarning, match="whatever its 'stars'"):
+        load(write("qid,docno,stars\n1,a,3\n1,b,n/a\n2,a,0\n2,b,3\n"), "qrels")
+
+
 @pytest.mark.parametrize(
     ("text", "kind", "mention"),
     [
@@ -83,6 +94,11 @@ def test_zeros_in_a_file_of_ignored_pairs_stay_with_a_warning(write):
         ("q1 d1 1\nq1 d2 2\n", None, "ranks, scores or grades"),
         ("qid,docno,score\n1,a,0.5\n1,b,high\n", None, "row 3"),
         ("qid,docno,score\n1,a,0.5\n1,a,0.6\n", "run", "line 3 .* twice"),
+        ("q1\td1\t\nq1\td2\t2\nq2\td1\t1\n", "run", "row 1, .* is empty"),
+        ("q1 d1\nq2 d2 2\nq3 d1 1\n", "qrels", "row 1, .* is empty"),
+        ("q1,d1,about 1\nq1,d2,2\nq2,d1,1\n", "run", "row 1, .* 'about 1'"),
+        ("q1,d1,3\nq1,d2,n/a\nq2,d1,0\n", "qrels", "row 2, .* 'n/a'"),
+        ("q1 0 d1\nq1 0 d2 1\nq2 0 d1 1\n", "qrels", "line 1 .* 3 field"),
         ('{"1": {"a": 1, "a": 2}}', None, "'a' twice"),
         ('{"1": {"a": NaN}}', None, "NaN for query '1', document 'a'"),
         ('{"1": {"a": "high"}}', None, "not numbers"),

@@ -16,6 +16,7 @@ from .trec import looks_like_trec
 
 _TITLE_ROWS = 10
 _LONGEST_LINE = 20_000
+_SEPARATORS = "\t;,|"
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
 
 
@@ -37,9 +38,8 @@ def layout_of(path: str, dialect: Dialect, wanted: Wanted) -> Layout | None:
     """None for a matrix or labels."""
     with closing(read_pieces(path, dialect.encoding)) as pieces:
         every = (line.strip() for piece in pieces for line in piece.split("\n"))
-        lines = list(
-            islice((line for line in every if line and not line.startswith("#")), SAMPLE_ROWS)
-        )
+        filled = (line for line in every if line.strip(_SEPARATORS) and not line.startswith("#"))
+        lines = list(islice(filled, SAMPLE_ROWS))
     if not lines or len(lines[-1]) > _LONGEST_LINE:
         return None
     for line in lines[:_TITLE_ROWS] if dialect.header is not False else ():
@@ -105,7 +105,7 @@ def _are_ids(rows: list[list[str]], *columns: int) -> bool:
 def _separators(dialect: Dialect, line: str) -> list[str]:
     if dialect.separator is not None:
         return [named_separator(dialect.separator)]
-    return [*(separator for separator in "\t;,|" if separator in line), " "]
+    return [*(separator for separator in _SEPARATORS if separator in line), " "]
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...ids.long_tables import Columns, grade_entries, known_columns, run_entrie
 from ...relevance.relevance import Relevance, qrels_of, relevance_of
 from ...scores.run import Retrieved, Run
 from ...text.named_columns import Table, read_table
-from ...text.sheet import Dialect, Rows, Sheet, filled_width, is_number
+from ...text.sheet import SAMPLE_ROWS, Dialect, Rows, Sheet, filled_width
 from . import trec
 from .layouts import Layout, Wanted
 
@@ -45,13 +46,14 @@ def read_pairs(path: str, layout: Layout, dialect: Dialect, wanted: Wanted) -> R
     columns = {name: table.text(name) for name in names[:2]}
     for name in filter(None, names[2:]):
         columns[name] = table.numbers(name, may_be_infinite=name == names.score)
-    if not any(names[2:]):  # they may be grades by another name
-        others = (name for name in table.names if name and name not in columns)
-        columns |= {
-            name: table.numbers(name)
-            for name in others
-            if all(map(is_number, table.cells[:, table.position(name)]))
-        }
+    for name in () if any(names[2:]) else filter(None, table.names):
+        if name in columns:
+            continue
+        if layout.name == "unnamed columns":
+            columns[name] = table.numbers(name)
+        else:  # they may be grades by another name, which gets a warning
+            cells = pd.Series(table.cells[:, table.position(name)]).str.replace(",", ".")
+            columns[name] = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
     frame = pd.DataFrame(
         {name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()}
     )
@@ -130,10 +132,18 @@ def _under_plain_names(sheet: Sheet, header: list[str] | None) -> Table:
         for at, row in enumerate(cells)
         if filled_width(row) == width and not row[0].startswith("#")
     )
-    body = Rows(cells[top + bool(header) :], lines[top + bool(header) :])
+    top += bool(header)
+    # A pair whose last cell is empty or spoilt must not pass for a title or a header.
+    queries = {_form(row[0]) for row in cells[top : top + SAMPLE_ROWS]}
+    top = next((at for at in range(top) if cells[at][0] and _form(cells[at][0]) in queries), top)
+    body = Rows(cells[top:], lines[top:])
     sheet.check_width(body, width)
     last = header[2] if header and any(known_columns(header[2:])[2:]) else "number"
     return Table(sheet, ("query", "document", last)[:width], body.cells[:, :width], body.lines)
+
+
+def _form(query: str) -> str:
+    return re.sub(r"\d+", "0", query)
 
 
 def _are_whole(entries: Entries) -> bool:

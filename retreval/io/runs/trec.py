@@ -103,7 +103,7 @@ def _values(path: str, numbers: np.ndarray, fields: Fields, form: _Format) -> np
             )
 
     surplus = fields.counts - len(form.fields)
-    if (at := first_true(surplus < 0 if form is _RUN else surplus)) is not None:
+    if (at := first_true(surplus < 0 if form is _RUN else surplus != 0)) is not None:
         refuse(at, f"it has {fields.counts[at]} field(s)")
     values = fields.numbers(form.fields.index(form.value))
     if form is _RUN:
