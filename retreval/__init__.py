@@ -51,7 +51,7 @@ __all__ = [
 
 # Each is imported on first use, so that nothing waits for libraries that it does not need.
 _MODULES = ("compat", "distributed", "ordinal", "plots", "rescore", "training")
-_NEEDS = {"ordinal": "torch", "training": "torchmetrics"}
+_NEEDS = {"ordinal": ["torch"], "training": ["torch", "torchmetrics"]}
 _HOMES = {
     "BlockScores": "scores",
     "Difference": "report",
@@ -85,5 +85,5 @@ if not TYPE_CHECKING:  # or a type checker would accept any name
 
 def __dir__() -> list[str]:
     # help() fetches every name listed here.
-    usable = [name for name in _MODULES if name not in _NEEDS or find_spec(_NEEDS[name])]
+    usable = [name for name in _MODULES if all(map(find_spec, _NEEDS.get(name, ())))]
     return sorted([*__all__, *usable])

@@ -37,8 +37,9 @@ def _variable(path: str, name: str, shape: tuple[int, ...], kind: str) -> Any:
     check_size(8 * (max(shape) if kind == "sparse" else math.prod(shape)), name)
     values = loadmat(path, variable_names=[name], appendmat=False)[name]
     if is_scipy_sparse(values):
-        # scipy trusts the indices unless asked, and would write out of bounds with bad ones.
-        values.check_format(full_check=True)
+        # scipy trusts compressed indices unless asked, and would write out of bounds with bad ones.
+        if values.format != "coo":
+            values.check_format(full_check=True)
         return values.tocsr()
     if kind == "char":  # whose rows are padded
         return np.char.rstrip(values)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy.io import savemat
+from scipy.sparse import csc_matrix
 
 import retreval
 from retreval import InputError, Relevance, Run, evaluate, load
@@ -131,6 +132,13 @@ def test_matlab_files(write, tmp_path):
         load(write(b"MATLAB 7.3 MAT-file".ljust(600, b"\0"), "new.mat"))
     with pytest.raises(InputError, match="damaged"):
         load(f"{write((tmp_path / 'a.mat').read_bytes()[:190], 'cut.mat')}:scores")
+
+
+@pytest.mark.parametrize("version", ["4", "5"])
+def test_sparse_grades_in_a_matlab_file(tmp_path, version):
+    savemat(tmp_path / "a.mat", {"grades": csc_matrix([[0.0, 0, 1]])}, format=version)
+
+    assert evaluate([[3, 2, 1]], load(tmp_path / "a.mat"), "MRR")["MRR"] == pytest.approx(1 / 3)
 
 
 def test_a_checkpoint_gives_the_key_that_was_chosen(tmp_path):
