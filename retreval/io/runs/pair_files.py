@@ -40,18 +40,15 @@ def read_pairs(path: str, layout: Layout, dialect: Dialect, wanted: Wanted) -> R
         table = read_table(
             path, required=names[:2], separator=reading[0], decimal=reading[1], encoding=reading[2]
         )
+        numeric = tuple(filter(None, names[2:]))
     else:
         table = _under_plain_names(Sheet(path, *reading), layout.header)
-        names = known_columns(table.names)
+        names, numeric = known_columns(table.names), table.names[2:]
     columns = {name: table.text(name) for name in names[:2]}
-    for name in filter(None, names[2:]):
+    for name in numeric:
         columns[name] = table.numbers(name, may_be_infinite=name == names.score)
-    for name in () if any(names[2:]) else filter(None, table.names):
-        if name in columns:
-            continue
-        if layout.name == "unnamed columns":
-            columns[name] = table.numbers(name)
-        else:  # they may be grades by another name, which gets a warning
+    if not numeric:  # the others may be grades by another name, which gets a warning
+        for name in [name for name in table.names if name and name not in columns]:
             cells = pd.Series(table.cells[:, table.position(name)]).str.replace(",", ".")
             columns[name] = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64)
     frame = pd.DataFrame(
@@ -134,15 +131,16 @@ def _under_plain_names(sheet: Sheet, header: list[str] | None) -> Table:
     )
     top += bool(header)
     # A pair whose last cell is empty or spoilt must not pass for a title or a header.
-    queries = {_form(row[0]) for row in cells[top : top + SAMPLE_ROWS]}
-    top = next((at for at in range(top) if cells[at][0] and _form(cells[at][0]) in queries), top)
+    patterns = {_id_pattern(query) for query in cells[top : top + SAMPLE_ROWS, 0] if query}
+    top = next((at for at in range(top) if _id_pattern(cells[at, 0]) in patterns), top)
     body = Rows(cells[top:], lines[top:])
     sheet.check_width(body, width)
     last = header[2] if header and any(known_columns(header[2:])[2:]) else "number"
     return Table(sheet, ("query", "document", last)[:width], body.cells[:, :width], body.lines)
 
 
-def _form(query: str) -> str:
+def _id_pattern(query: str) -> str:
+    """The same for ids that differ only in their numbers."""
     return re.sub(r"\d+", "0", query)
 
 
