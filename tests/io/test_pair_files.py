@@ -113,6 +113,35 @@ def test_faults_name_their_cause(write, text, kind, mention):
         load(write(text, "pairs"), kind)
 
 
+@pytest.mark.parametrize("length", [2, 4, 49, 70])  # the first 50 lines decide the layout
+@pytest.mark.parametrize(
+    ("line", "spoilt"),
+    [
+        *(
+            (line.replace(",", separator), spoilt.replace(",", separator))
+            for line, spoilt in [
+                ("q{0},d{0},0.5", "q9,d9,high"),
+                ("q{0},d{0},0.5", "q9,d9"),
+                ("q{0},d{0},0.5", "q9"),
+                ("q{0},d{0},2", "q9,d9,2,x"),
+            ]
+            for separator in ",\t "
+        ),
+        ("q{0} Q0 d{0} 1 0.5 tag", "q9 Q0 d9 1"),
+        ("q{0} Q0 d{0} 1 0.5 tag", "q9 Q0 d9 1 high tag"),
+        ("q{0} 0 d{0} 1", "q9 0 d9"),
+        ("q{0} 0 d{0} 1", "q9 0 d9 yes"),
+    ],
+)
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_a_spoilt_last_line_is_the_one_blamed(write, line, spoilt, length, is_stated):
+    text = "\n".join([*(line.format(100 + number) for number in range(length)), spoilt])
+    kind = "run" if "0.5" in line else "qrels"
+
+    with pytest.raises(InputError, match=rf"(row|line) {length + 1}\b"):
+        load(write(text, "pairs"), kind if is_stated else None)
+
+
 def test_input_past_a_limit_is_refused(write, tmp_path, monkeypatch):
     monkeypatch.setattr(json_files, "MAX_CHARACTERS", 10)
     monkeypatch.setattr(parquet, "MAX_ROWS", 2)

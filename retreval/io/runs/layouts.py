@@ -32,6 +32,7 @@ class Wanted(NamedTuple):
 class Layout(NamedTuple):
     name: Literal["run", "qrels", "triples", "named columns", "unnamed columns"]
     header: list[str] | None = None
+    width: int = 0  # of unnamed columns
 
 
 def layout_of(path: str, dialect: Dialect, wanted: Wanted) -> Layout | None:
@@ -46,6 +47,23 @@ def layout_of(path: str, dialect: Dialect, wanted: Wanted) -> Layout | None:
         for separator in _separators(dialect, line[:_LONGEST_LINE]):
             if names_pairs(header := _cells(line[:_LONGEST_LINE], separator)):
                 return Layout("named columns", header)
+    if _ends_spoilt(lines, dialect) and (layout := _unnamed_layout(lines[:-1], dialect, wanted)):
+        return layout  # whose reader then names that line
+    return _unnamed_layout(lines, dialect, wanted)
+
+
+def _ends_spoilt(lines: list[str], dialect: Dialect) -> bool:
+    """Whether the last line is unlike the two before it, as when a file is cut short."""
+    if len(lines) < 3:
+        return False
+    ending = [line[:_LONGEST_LINE] for line in lines[-3:]]
+    separator = _separators(dialect, ending[1])[0]
+    rows = [_cells(line, separator) for line in ending]
+    first, second, last = ((len(row), [*map(is_number, row[2:])]) for row in rows)
+    return first == second != last
+
+
+def _unnamed_layout(lines: list[str], dialect: Dialect, wanted: Wanted) -> Layout | None:
     body = lines[len(lines) // 2 :] if len(lines) > 4 else lines[-1:]  # clear of any title
     words = [line.split() for line in lines]
     width = usual_width([len(line.split()) for line in body])
@@ -77,7 +95,8 @@ def _short_lines(lines: list[str], dialect: Dialect, wanted: Wanted) -> Layout |
     if width == 2:
         is_mask = {row[1].lower() for row in rows[1:]} <= _FLAGS and len(rows) > 1
         are_pairs = wanted.kind == "qrels" and wanted.has_ids and (wanted.is_stated or not is_mask)
-        return Layout("unnamed columns") if are_pairs and _are_ids(rows, 0, 1) else None
+        are_pairs = are_pairs and _are_ids(rows, 0, 1)
+        return Layout("unnamed columns", width=2) if are_pairs else None
     if width != 3 or not is_number(rows[-1][2]):
         return None
     header = None if is_value(rows[0][2]) else rows[0]
@@ -94,7 +113,7 @@ def _short_lines(lines: list[str], dialect: Dialect, wanted: Wanted) -> Layout |
     return (
         Layout("triples")
         if is_plain and dialect.decimal != "," and "," not in rows[-1][2]
-        else Layout("unnamed columns", header)
+        else Layout("unnamed columns", header, width=3)
     )
 
 

@@ -42,7 +42,7 @@ def read_pairs(path: str, layout: Layout, dialect: Dialect, wanted: Wanted) -> R
         )
         numeric = tuple(filter(None, names[2:]))
     else:
-        table = _under_plain_names(Sheet(path, *reading), layout.header)
+        table = _under_plain_names(Sheet(path, *reading), layout)
         names, numeric = known_columns(table.names), table.names[2:]
     columns = {name: table.text(name) for name in names[:2]}
     for name in numeric:
@@ -120,10 +120,10 @@ def _of_triples(path: str, entries: Entries, wanted: Wanted) -> Run | Relevance:
     )
 
 
-def _under_plain_names(sheet: Sheet, header: list[str] | None) -> Table:
+def _under_plain_names(sheet: Sheet, layout: Layout) -> Table:
     """Two or three columns, known by their order."""
     cells, lines = sheet.rows()
-    width = filled_width(cells[-1])
+    _, header, width = layout
     top = next(
         at
         for at, row in enumerate(cells)
