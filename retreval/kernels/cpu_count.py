@@ -29,6 +29,7 @@ _WRONG_GUESSES = 4
 _COPIED_PLAINLY = 2**14
 # Selecting takes 40 bytes of scratch an item, which a few probes in a very long row do not repay.
 _LONGEST_SELECTED_FOR_FEW = 2**17
+_CACHE_LINE = 64
 _NOTHING_LISTED = np.empty(0, np.int32)
 
 
@@ -50,6 +51,13 @@ class ProbeArrays(NamedTuple):
 
 class FoundNaN(Exception):
     """Its argument is the query."""
+
+
+def _aligned(size: int, dtype: np.dtype) -> np.ndarray:
+    """An empty array, in which no vector lies across two cache lines."""
+    spacious = np.empty(size + _CACHE_LINE // dtype.itemsize - 1, dtype)
+    start = -spacious.ctypes.data % _CACHE_LINE // dtype.itemsize
+    return spacious[start : start + size]
 
 
 class Counter:
@@ -97,9 +105,12 @@ class Counter:
             raise FoundNaN(start + query)
 
     def _allocate(self, dtype: np.dtype) -> tuple[Any, ...]:
-        room = (self._length if self._has_room else 0) + SPARE_ROOM
+        room = -(-((self._length if self._has_room else 0) + SPARE_ROOM) // LANES) * LANES
         one = np.float32(1) if dtype == np.float32 else np.float64(1)
-        reals, tables = np.empty(2 * room, dtype), np.empty((7, room), np.int32)
+        reals, tables = (
+            _aligned(2 * room, dtype),
+            _aligned(7 * room, np.dtype(np.int32)).reshape(7, room),
+        )
         tables[-1] = -1
         per_probe = np.empty((5, self._longest + 1), np.int32)
         return one, reals, tables, per_probe, np.empty(room + self._length // 32, np.int64)

@@ -94,6 +94,8 @@ def end_ranks(
         found[query] = least[min(query, least.size - 1)]
         for step in range(size):
             at = start + (size - 1 - step if is_last else step)
+            if is_last and pointer(ranks)[at] <= found[query]:
+                break
             if (pointer(grades)[pointer(order)[at]] if grades.size else 1.0) >= lowest:
                 found[query] = max(found[query], pointer(ranks)[at])
                 break

@@ -24,12 +24,12 @@ from .cpu_simd import (
     load,
     lowest_bit,
     masked,
-    merged_lanes,
+    merged_pair,
     mirrored,
     pointer,
     prefetch,
     shifted,
-    sorted_lanes,
+    sorted_pair,
     splat,
     store,
     unequal,
@@ -37,6 +37,7 @@ from .cpu_simd import (
 
 # Scores that round alike may take this many steps, for each in the row, to be put in order.
 _PATIENCE = 2
+_PAIR = 2 * LANES
 
 
 @helper
@@ -64,7 +65,7 @@ def rank_by_network(
     """
     shift = bit_length(np.uint64(length)) + 1
     _make_keys(row, length, probe_at, first_probe, one, shift, keys)
-    _sort(keys, (length + LANES - 1) // LANES * LANES)
+    _sort(keys, (length + _PAIR - 1) // _PAIR * _PAIR)
     tied = _settle(row, length, shift, keys)
     if tied < 0:
         return -1
@@ -114,34 +115,41 @@ def _make_keys(
         rounded = np.int32(place if place < last else last)  # with an infinite score, all are last
         key = np.int32(np.int32(rounded << bits_below) ^ np.int32(-(2**31)))
         keys[at] = key | np.int32(at + at) | np.int32(probe_at[at] >= first)
-    store(keys, length, splat(np.int32(2**31 - 2)))
+    padding = splat(np.int32(2**31 - 2))
+    _store_pair(keys, length, length + LANES, (padding, padding))
 
 
 @helper
 def _sort(keys: Any, size: int) -> None:
-    """A bitonic sort that always puts the lower value first, so it takes any number of vectors."""
-    for at in range(0, size, LANES):
-        store(keys, at, sorted_lanes(load(keys, at)))
-    run = LANES
+    """A bitonic sort that always puts the lower value first, so it takes any number of pairs."""
+    for at in range(0, size, _PAIR):
+        _store_pair(keys, at, at + LANES, sorted_pair(load(keys, at), load(keys, at + LANES)))
+    run = _PAIR
     while run < size:
         for middle in range(run, size, 2 * run):
             for step in range(0, min(run, size - middle), LANES):
-                left = middle - LANES - step
-                low, high = extremes(load(keys, left), mirrored(load(keys, middle + step)))
-                store(keys, left, low)
-                store(keys, middle + step, mirrored(high))
+                # The upper run's vectors all stay mirrored, which the rounds below do not mind.
+                left, right = middle - LANES - step, middle + step
+                low, high = extremes(load(keys, left), mirrored(load(keys, right)))
+                _store_pair(keys, left, right, (low, high))
         reach = run // 2
-        while reach >= LANES:
+        while reach >= _PAIR:
             at = reach
             while at < size:
-                low, high = extremes(load(keys, at - reach), load(keys, at))
-                store(keys, at - reach, low)
-                store(keys, at, high)
-                at = (at + LANES) | reach
+                for right in (at, at + LANES):
+                    left = right - reach
+                    _store_pair(keys, left, right, extremes(load(keys, left), load(keys, right)))
+                at = (at + _PAIR) | reach
             reach //= 2
-        for at in range(0, size, LANES):
-            store(keys, at, merged_lanes(load(keys, at)))
+        for at in range(0, size, _PAIR):
+            _store_pair(keys, at, at + LANES, merged_pair(load(keys, at), load(keys, at + LANES)))
         run *= 2
+
+
+@helper
+def _store_pair(keys: Any, left: int, right: int, pair: Any) -> None:
+    store(keys, left, pair[0])
+    store(keys, right, pair[1])
 
 
 @helper

@@ -285,27 +285,37 @@ def _extreme(builder: Any, operator: str, left: Any, right: Any) -> Any:
 
 
 def _exchanges(partners: list[int]) -> Any:
-    """Each round compares lane i with lane i ^ partner, and leaves the lower value in the first."""
+    """Each round compares place i of two vectors with place i ^ partner, and puts the lower first.
+
+    A round gathers all the first places in one vector, so one minimum and one maximum do it.
+    """
 
     @intrinsic
-    def exchange(_: Any, vector: Any) -> Any:
+    def exchange(_: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            values = args[0]
-            for partner in partners:
-                others = _shuffle(builder, values, values, [i ^ partner for i in range(LANES)])
-                low, high = (_extreme(builder, operator, values, others) for operator in "<>")
-                lanes = [i + LANES * (i ^ partner < i) for i in range(LANES)]
-                values = _shuffle(builder, low, high, lanes)
-            return values
+            both, held = args, list(range(2 * LANES))  # the place that each lane holds
 
-        return vector(vector), build
+            def gathered(places: list[int]) -> Any:
+                return _shuffle(builder, *both, [held.index(place) for place in places])
+
+            for partner in partners:
+                # Those that are in the first vector keep their lanes, which is cheap on AVX2 too.
+                top, across = 1 << (partner.bit_length() - 1), held[0] ^ held[LANES]
+                firsts = [i ^ (top | across) if i & top else i for i in held[:LANES]]
+                seconds = [place ^ partner for place in firsts]
+                pair = gathered(firsts), gathered(seconds)
+                both, held = [_extreme(builder, of, *pair) for of in "<>"], firsts + seconds
+            ordered = [gathered(list(range(at, at + LANES))) for at in (0, LANES)]
+            return context.make_tuple(builder, signature.return_type, ordered)
+
+        return types.UniTuple(left, 2)(left, left), build
 
     return exchange
 
 
-# Batcher's networks, for integers. The second takes a vector that rises and falls only once.
-sorted_lanes = _exchanges([1, 3, 1, 7, 2, 1, 15, 4, 2, 1])
-merged_lanes = _exchanges([8, 4, 2, 1])
+# Batcher's networks, for integers. The second takes values that rise and fall only once.
+sorted_pair = _exchanges([1, 3, 1, 7, 2, 1, 15, 4, 2, 1, 31, 8, 4, 2, 1])
+merged_pair = _exchanges([16, 8, 4, 2, 1])
 
 
 @intrinsic
