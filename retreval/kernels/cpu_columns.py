@@ -13,8 +13,9 @@ from .cpu_compile import kernel
 from .cpu_select import count_reaching, floor_for_marks, list_reaching, nth_highest
 from .cpu_simd import flipped, least, pointer, prefetch, shifted
 
-ROWS_AT_ONCE = 16
-_ROWS_AHEAD = 8
+ROWS_AT_ONCE = 8
+_ROWS_AHEAD = 16
+_ENTRIES_AHEAD = 32
 _COLUMN_BITS = 20
 
 
@@ -109,6 +110,9 @@ def select_in_columns(
         for at in range(count):
             row, column = listed[at] >> _COLUMN_BITS, listed[at] & (2**_COLUMN_BITS - 1)
             end = ends[column]
+            # The processor cannot follow this many lists by itself.
+            prefetch(score_at, end + _ENTRIES_AHEAD)
+            prefetch(item_at, end + _ENTRIES_AHEAD)
             score_at[end], item_at[end] = flipped(rows[row * step + column], flips), top + row
             ends[column] = min(end + 1, limits[column] - 1)
     spare = bounds[width]
