@@ -1,4 +1,4 @@
-"""A dense matrix of grades as lists: one read marks its nonzero cells, and the marks are listed."""
+"""A dense matrix of grades as lists, for one read of it in the order of its memory."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ import numpy as np
 from .cpu_compile import has_dense_rows, kernel, rows_of
 from .cpu_simd import (
     LANES,
+    append_marked,
     bits,
-    count_bits,
     like,
     load,
-    lowest_bit,
     pointer,
     prefetch,
     shifted,
@@ -21,87 +20,102 @@ from .cpu_simd import (
     unequal,
 )
 
-_ROWS_AHEAD = 8
-_BYTES_AHEAD = 2048
-# Marks are listed this many at a time, needed or not, which spares the processor wrong guesses.
-_BATCH = 8
+_BYTES_AHEAD = 4096
+_ENTRIES_AHEAD = 16
+# The rows that fill this much room tell how much all of them will need.
+_FIRST_ROOM = 2**14
+_ROOM_TO_SPARE = 1.15
 
 
 def nonzero_in_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """As `Backend.nonzero_in_rows`, reading the matrix in the order of its memory."""
+    """As `Backend.nonzero_in_rows`."""
     is_mask = matrix.dtype == bool
     if matrix.dtype == np.float16:
         matrix = matrix.astype(np.float32)
     across = not has_dense_rows(matrix) and has_dense_rows(matrix.T)
     stored = matrix.T if across else matrix if has_dense_rows(matrix) else matrix.copy()
-    first, step, *shape = rows_of(stored.view(np.uint8) if is_mask else stored)
-    marks = np.zeros((-(-matrix.shape[1] // 64), len(matrix)), np.int64)
-    offsets = np.zeros(len(matrix) + 1, np.int64)
-    (_mark_across if across else _mark_along)(first, step, *shape, stored.itemsize, marks)
-    _count_marks(marks, offsets)
-    columns = np.empty(offsets[-1] + _BATCH, np.int32)
-    values = np.empty(0 if is_mask else offsets[-1])
-    _list(first, *((1, step) if across else (step, 1)), marks, offsets, columns, values)
-    return offsets, columns[:-_BATCH], None if is_mask else values
+    offsets, columns, values = _listed(stored.view(np.uint8) if is_mask else stored, is_mask)
+    if across:
+        turned = np.zeros(len(matrix) + 2, np.int64), *_room_for(columns.size, is_mask)
+        _turn(offsets, columns, values, *turned)
+        offsets, columns, values = turned[0][:-1], turned[1], turned[2]
+    return offsets, columns, None if is_mask else values
 
 
-@kernel
-def _mark_along(first: Any, step: int, rows: int, width: int, size: int, marks: Any) -> None:
-    zero, ahead = splat(like(0, first[0])), _BYTES_AHEAD // size
-    for row in range(rows):
-        cells = shifted(pointer(first), row * step)
-        for word in range(len(marks)):
-            left, marked = 64 * word, 0
-            if width - left >= 64:
-                for at in range(0, 64, LANES):
-                    prefetch(cells, left + at + ahead)
-                    marked |= bits(unequal(load(cells, left + at), zero)) << at
-            else:
-                for at in range(width - left):
-                    marked |= int(cells[left + at] != 0) << at
-            marks[word, row] = marked
+def _room_for(entries: int, is_mask: bool) -> tuple[np.ndarray, np.ndarray]:
+    return np.empty(entries, np.int32), np.empty(0 if is_mask else entries)
 
 
-@kernel
-def _mark_across(first: Any, step: int, rows: int, width: int, size: int, marks: Any) -> None:
-    line = 64 // size
-    for row in range(rows):
-        cells = shifted(pointer(first), row * step)
-        # Each row is far from the last, so the processor would not fetch it ahead.
-        for left in range(0, width + line - 1, line):
-            prefetch(cells, _ROWS_AHEAD * step + min(left, width - 1))
-        words, bit = shifted(pointer(marks), (row >> 6) * width), 1 << (row & 63)
-        for at in range(width):
-            words[at] |= bit if cells[at] != 0 else 0
-
-
-@kernel
-def _count_marks(marks: Any, offsets: Any) -> None:
-    words, lists = marks.shape
-    sizes = shifted(pointer(offsets), 1)
-    for word in range(words):
-        for at in range(lists):
-            sizes[at] += count_bits(pointer(marks)[word * lists + at])
-    for at in range(1, lists):
-        sizes[at] += sizes[at - 1]
+def _listed(matrix: np.ndarray, is_mask: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    first, step, rows, width = rows_of(matrix)
+    ahead = _BYTES_AHEAD // matrix.itemsize
+    if step != width and width < 4 * ahead:  # the next row is far away
+        ahead = step * -(-ahead // width)
+    offsets, lists = np.zeros(rows + 1, np.int64), _room_for(0, is_mask)
+    done, expected = 0, _FIRST_ROOM
+    while done < rows:
+        filled, earlier = offsets[done], lists
+        lists = _room_for(min(expected, matrix.size) + width + LANES, is_mask)
+        for new, old in zip(lists, earlier, strict=True):
+            new[:filled] = old[:filled]
+        done = _list(first, step, done, width, ahead, offsets, *lists)
+        expected = int(_ROOM_TO_SPARE * offsets[done] * rows / done)
+    return offsets, lists[0][: offsets[-1]], lists[1][: offsets[-1]]
 
 
 @kernel
 def _list(
-    first: Any, list_step: int, step: int, marks: Any, offsets: Any, columns: Any, values: Any
-) -> None:
-    words, lists = marks.shape
-    for number in range(lists):
-        entry = offsets[number]
-        for word in range(words):
-            marked = pointer(marks)[word * lists + number]
-            listed = shifted(pointer(columns), entry)
-            entry += count_bits(marked)
-            while marked:
-                for at in range(_BATCH):
-                    listed[at] = 64 * word + lowest_bit(marked)
-                    marked &= marked - 1
-                listed = shifted(listed, _BATCH)
-        cells = shifted(pointer(first), number * list_step)
-        for at in range(offsets[number], entry if values.size else 0):
-            pointer(values)[at] = cells[pointer(columns)[at] * step]
+    first: Any,
+    step: int,
+    start: int,
+    width: int,
+    ahead: int,
+    offsets: Any,
+    columns: Any,
+    values: Any,
+) -> int:
+    """List the rows from `start` on, while one more is sure to fit. Returns the first left out."""
+    zero, listed = splat(like(0, first[0])), pointer(columns)
+    for row in range(start, offsets.size - 1):
+        cells, entry = shifted(pointer(first), row * step), offsets[row]
+        if entry + width + LANES > columns.size:
+            return row
+        for left in range(0, width, 64):
+            marked = 0
+            if width >= 64:
+                window = min(left, width - 64)  # the last may overlap the one before
+                for at in range(0, 64, LANES):
+                    prefetch(cells, window + at + ahead)
+                    if first.itemsize == 8:
+                        prefetch(cells, window + at + ahead + 8)
+                    marked |= bits(unequal(load(cells, window + at), zero)) << at
+                marked = np.int64(np.uint64(marked) >> np.uint64(left - window))
+            else:
+                prefetch(cells, ahead)
+                for at in range(width):
+                    marked |= int(cells[at] != 0) << at
+            if marked:
+                for at in range(0, 64, LANES):
+                    entry += append_marked(shifted(listed, entry), marked >> at, left + at)
+        for at in range(offsets[row], entry if values.size else 0):
+            pointer(values)[at] = cells[listed[at]]
+        offsets[row + 1] = entry
+    return offsets.size - 1
+
+
+@kernel
+def _turn(offsets: Any, columns: Any, values: Any, bounds: Any, rows: Any, turned: Any) -> None:
+    """The rows' lists as the columns'. `bounds` comes as zeros, and has one to spare at its end."""
+    column_of, ends = pointer(columns), shifted(pointer(bounds), 1)
+    for at in range(columns.size):
+        ends[column_of[at] + 1] += 1
+    for column in range(1, bounds.size - 1):
+        ends[column] += ends[column - 1]
+    for row in range(offsets.size - 1):
+        for at in range(offsets[row], offsets[row + 1]):
+            end = ends[column_of[at]]
+            ends[column_of[at]], pointer(rows)[end] = end + 1, row
+            prefetch(pointer(rows), end + _ENTRIES_AHEAD)
+            if values.size:
+                pointer(turned)[end] = pointer(values)[at]
+                prefetch(pointer(turned), end + _ENTRIES_AHEAD)
