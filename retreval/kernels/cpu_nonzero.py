@@ -81,7 +81,7 @@ def _list(
         if entry + width + LANES > columns.size:
             return row
         for left in range(0, width, 64):
-            marked = 0
+            marked = np.int64(0)
             if width >= 64:
                 window = min(left, width - 64)  # the last may overlap the one before
                 for at in range(0, 64, LANES):

@@ -296,7 +296,7 @@ def _exchanges(partners: list[int]) -> Any:
             both, held = args, list(range(2 * LANES))  # the place that each lane holds
 
             def gathered(places: list[int]) -> Any:
-                return _shuffle(builder, *both, [held.index(place) for place in places])
+                return _shuffle(builder, both[0], both[1], [held.index(at) for at in places])
 
             for partner in partners:
                 # Those that are in the first vector keep their lanes, which is cheap on AVX2 too.
