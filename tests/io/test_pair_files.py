@@ -142,6 +142,25 @@ def test_a_spoilt_last_line_is_the_one_blamed(write, line, spoilt, length, is_st
         load(write(text, "pairs"), kind if is_stated else None)
 
 
+@pytest.mark.parametrize("text", ["\tq0\td0\n\tq1\td1\n", "\tq0\t\t2\n\tq1\t\t1\n"])
+def test_an_empty_first_column_is_named(write, text):
+    with pytest.raises(InputError, match="row 1, column 'query' is empty"):
+        load(write(text, "pairs"), "qrels")
+
+
+@pytest.mark.parametrize("title", ["", "My judgments\n"])
+def test_a_decimal_comma_in_only_the_last_row_between_spaces(write, title):
+    qrels = load(write(f"{title}q0 d0 1\nq0 d1 0\nq1 d1 1\nq1 d2 0,5\n", "pairs"), "qrels")
+    run = {"q0": {"d0": 1.0}, "q1": {"d2": 2.0, "d1": 1.0}}
+
+    assert evaluate(run, qrels, "nDCG@1").per_query("nDCG@1").tolist() == [1, 0.5]
+
+
+def test_a_comment_under_the_only_row_is_named(write):
+    with pytest.raises(InputError, match="row 2, column 'document' is empty"):
+        load(write("q0,d0,2\n# the end\n", "pairs"), "qrels")
+
+
 def test_input_past_a_limit_is_refused(write, tmp_path, monkeypatch):
     monkeypatch.setattr(json_files, "MAX_CHARACTERS", 10)
     monkeypatch.setattr(parquet, "MAX_ROWS", 2)

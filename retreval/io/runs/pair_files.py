@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ...errors import Hint, InputError
+from ...errors import Hint, InputError, option
 from ...ids.entries import Entries, entries_from_dict
 from ...ids.long_tables import Columns, grade_entries, known_columns, run_entries
 from ...relevance.relevance import Relevance, qrels_of, relevance_of
@@ -123,12 +124,8 @@ def _of_triples(path: str, entries: Entries, wanted: Wanted) -> Run | Relevance:
 def _under_plain_names(sheet: Sheet, layout: Layout) -> Table:
     """Two or three columns, known by their order."""
     cells, lines = sheet.rows()
-    _, header, width = layout
-    top = next(
-        at
-        for at, row in enumerate(cells)
-        if filled_width(row) == width and not row[0].startswith("#")
-    )
+    top, width = _first_full_row(sheet, cells, layout.width)
+    header = layout.header
     top += bool(header)
     # A pair whose last cell is empty or spoilt must not pass for a title or a header.
     patterns = {_id_pattern(query) for query in cells[top : top + SAMPLE_ROWS, 0] if query}
@@ -137,6 +134,22 @@ def _under_plain_names(sheet: Sheet, layout: Layout) -> Table:
     sheet.check_width(body, width)
     last = header[2] if header and any(known_columns(header[2:])[2:]) else "number"
     return Table(sheet, ("query", "document", last)[:width], body.cells[:, :width], body.lines)
+
+
+def _first_full_row(sheet: Sheet, cells: np.ndarray, expected_width: int) -> tuple[int, int]:
+    """Its place and width. The sheet may have found another separator or margin than the layout."""
+    uncommented = (at for at, row in enumerate(cells) if not row[0].startswith("#"))
+    places = list(islice(uncommented, SAMPLE_ROWS))
+    widths = [filled_width(cells[at]) for at in places] or [0]
+    below_titles = widths[len(widths) // 2 :]
+    width = expected_width if expected_width in below_titles else widths[-1]
+    if width < 2:
+        raise InputError(
+            f"{sheet.path} does not split into a query and a document on each row. State ",
+            option("separator"),
+            ".",
+        )
+    return places[widths.index(width)], width
 
 
 def _id_pattern(query: str) -> str:
