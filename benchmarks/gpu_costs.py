@@ -21,7 +21,7 @@ from torch.utils._pytree import tree_leaves
 
 import retreval
 from retreval.backends.torch_backend import TorchBackend
-from retreval.kernels.cuda_program import Program
+from retreval.kernels.cuda import Program
 from retreval.ranking import engine
 from tests.cuda import emulated_cupy, emulated_launch
 

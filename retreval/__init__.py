@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from . import old_pickles as _old_pickles
 from .errors import InputError
 from .version import __version__
 
@@ -14,18 +15,21 @@ if TYPE_CHECKING:
     from . import plots as plots
     from . import rescore as rescore
     from . import training as training
-    from .comparison.contests import compare
-    from .comparison.paper_table import table
     from .evaluation.evaluate import evaluate
     from .evaluation.explain import explain
-    from .evaluation.options import RelevanceLike, ScoresLike
     from .evaluation.top_k import top_k
-    from .ids.loaded import Loaded
-    from .io import load, save
-    from .relevance import Relevance
-    from .report import Difference, Report
-    from .result import Result
-    from .scores import BlockScores, Embeddings, Run
+    from .inputs.convert import RelevanceLike, ScoresLike
+    from .inputs.embeddings import Embeddings
+    from .inputs.ids import Loaded
+    from .inputs.relevance import Relevance
+    from .inputs.run import Run
+    from .inputs.scores import BlockScores
+    from .io.load import load
+    from .io.save import save
+    from .results.compare import compare
+    from .results.paper import table
+    from .results.report import Difference, Report
+    from .results.result import Result
 
 __all__ = [
     "BlockScores",
@@ -49,26 +53,28 @@ __all__ = [
     "top_k",
 ]
 
+_old_pickles.install()
+
 # Each is imported on first use, so that nothing waits for libraries that it does not need.
 _MODULES = ("compat", "distributed", "ordinal", "plots", "rescore", "training")
 _NEEDS = {"ordinal": ["torch"], "training": ["torch", "torchmetrics"]}
 _HOMES = {
-    "BlockScores": "scores",
-    "Difference": "report",
-    "Embeddings": "scores",
-    "Loaded": "ids.loaded",
-    "Relevance": "relevance",
-    "RelevanceLike": "evaluation.options",
-    "Report": "report",
-    "Result": "result",
-    "Run": "scores",
-    "ScoresLike": "evaluation.options",
-    "compare": "comparison.contests",
+    "BlockScores": "inputs.scores",
+    "Difference": "results.significance",
+    "Embeddings": "inputs.embeddings",
+    "Loaded": "inputs.ids",
+    "Relevance": "inputs.relevance",
+    "RelevanceLike": "inputs.convert",
+    "Report": "results.report",
+    "Result": "results.result",
+    "Run": "inputs.run",
+    "ScoresLike": "inputs.convert",
+    "compare": "results.compare",
     "evaluate": "evaluation.evaluate",
     "explain": "evaluation.explain",
-    "load": "io",
-    "save": "io",
-    "table": "comparison.paper_table",
+    "load": "io.load",
+    "save": "io.save",
+    "table": "results.paper",
     "top_k": "evaluation.top_k",
 }
 

@@ -1,5 +1,6 @@
 """The values that arguments take. Editors complete them; the checks and the flags read them."""
 
+from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
 
 ProtocolName: TypeAlias = Literal[
@@ -20,6 +21,23 @@ FusionMethod: TypeAlias = Literal["rrf", "sum"]
 FileKind: TypeAlias = Literal["run", "qrels", "result"]
 OrdinalMethod: TypeAlias = Literal["niu", "coral", "corn"]
 OrdinalRecipe: TypeAlias = Literal["default", "classic"]
+CheckName: TypeAlias = Literal[
+    "compressed",
+    "different-queries",
+    "item-numbers",
+    "negative-scores",
+    "no-cameras",
+    "no-label",
+    "no-non-relevant",
+    "no-shared-items",
+    "own-ids",
+    "padding",
+    "row-numbers",
+    "similar-ids",
+    "similar-labels",
+    "zero-grades",
+]
+Accept: TypeAlias = CheckName | Iterable[CheckName] | None
 
 PROTOCOL_NAMES: tuple[ProtocolName, ...] = get_args(ProtocolName)
 SIDES: tuple[Side, ...] = get_args(Side)
@@ -35,5 +53,6 @@ TESTS: tuple[PairedTest, ...] = get_args(PairedTest)
 OXFORD_SETTINGS: tuple[OxfordSetting, ...] = get_args(OxfordSetting)
 FUSION_METHODS: tuple[FusionMethod, ...] = get_args(FusionMethod)
 FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)
+CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 ORDINAL_METHODS: tuple[OrdinalMethod, ...] = get_args(OrdinalMethod)
 ORDINAL_RECIPES: tuple[OrdinalRecipe, ...] = get_args(OrdinalRecipe)

@@ -18,19 +18,17 @@ from .backends.arrays import as_matrix, as_numbers, broadcast, device_of, to_num
 from .backends.budget import MEGABYTE, cut_evenly
 from .choices import Directions
 from .errors import InputError, first_true
-from .evaluation.evaluate import prepare
-from .evaluation.options import Options
-from .evaluation.walk import walk
-from .ids.frames import is_frame
+from .evaluation.evaluate import Options, prepare
+from .evaluation.job import score_blocks
+from .inputs.ids import is_frame
+from .inputs.pair_sources import Dense
+from .inputs.relevance import Relevance
+from .inputs.scores import Matrix
 from .metrics import Metric, parse_metrics
-from .metrics.average_precision import graded_average_precision
-from .metrics.definition import Definition
 from .metrics.gain import discount
-from .metrics.registry import DEFINITIONS
+from .metrics.precision import graded_average_precision
+from .metrics.registry import DEFINITIONS, Definition
 from .ranking.ranking import Ranking
-from .relevance import Relevance
-from .relevance.dense import Dense
-from .scores.matrix import Matrix
 
 __all__ = [
     "calculate_DCG",
@@ -141,7 +139,7 @@ def _per_query(
             scores, relevance, [metric], direction=direction, exclude_self=False, progress=False
         )
     )
-    return [tally.values[0] for tally in walk(job)]
+    return [tally.values[0] for tally in score_blocks(job)]
 
 
 def _masked_gain(scores: Any, grades: Any, k_counts: Any) -> np.ndarray:

@@ -15,12 +15,10 @@ import numpy as np
 
 from .backends.arrays import as_numbers, to_numpy
 from .errors import InputError, require
-from .evaluation.averaging import conclude
-from .evaluation.evaluate import prepare
-from .evaluation.job import Job
-from .evaluation.options import Options, taking_the_fields_of
-from .evaluation.walk import walk
-from .result import Result
+from .evaluation.accumulate import aggregate
+from .evaluation.evaluate import Options, prepare, taking_the_fields_of
+from .evaluation.job import Job, score_blocks
+from .results.result import Result
 
 __all__ = ["evaluate", "gather"]
 
@@ -42,7 +40,7 @@ def run(job: Job) -> Result:
     asked = (job.inputs.queries.shape, list(map(str, settings.distinct_metrics)), job.curves)
     rules = {name: value for name, value in vars(settings).items() if name != "metrics"}
     _check_alike("shapes, metrics or options", _exchange((*asked, rules)))
-    return conclude(job, _exchange(together(lambda: walk(job, *_rank_and_size()))))
+    return aggregate(job, _exchange(together(lambda: score_blocks(job, *_rank_and_size()))))
 
 
 def gather(tensor: Any, indices: Any) -> Any:

@@ -11,6 +11,8 @@ from numbers import Integral
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from .choices import CHECK_NAMES, Accept, CheckName
+
 Choice = TypeVar("Choice", bound=str)
 
 
@@ -84,6 +86,22 @@ def check_choice(name: str, value: object, choices: Collection[Choice]) -> Choic
     if isinstance(value, str) and value.lower() in choices:
         return value.lower()  # type: ignore[return-value]
     raise InputError(argument(name), f" is {value!r}, but must be one of {some(choices, 20)}.")
+
+
+def accepted_checks(accept: Accept) -> frozenset[CheckName]:
+    """Return the names of the checks that the argument `accept` turns off."""
+    if accept is None:
+        return frozenset()
+    is_several = isinstance(accept, Iterable) and not isinstance(accept, str)
+    names = list(accept) if is_several else [accept]
+    return frozenset(check_choice("accept", name, CHECK_NAMES) for name in names)
+
+
+def refusal(check: CheckName, *parts: Part) -> InputError:
+    """Return the error of a named check. It ends by saying how to overrule the check."""
+    return InputError(
+        *parts, " If the input is as you mean it, pass ", option("accept", check), "."
+    )
 
 
 def check_switch(name: str, value: Any) -> bool:

@@ -14,11 +14,9 @@ from .choices import SIDES, Side
 from .errors import InputError, require
 from .metrics import Metric
 from .metrics.curves import Curves
-from .records.outcome import Outcome
-from .rendering.comparison_tables import describe_test
-from .rendering.escaping import for_plot
-from .report import Report, findings_of
-from .result import Result, outcome_of
+from .results.render import for_plot
+from .results.report import Report, describe_test, findings_of
+from .results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +40,7 @@ def summary(result: Result) -> Figure:
     The first two need `evaluate(..., curves=True)`.
     """
     _check("summary", result, Result, "evaluate")
-    outcome = outcome_of(result)
+    outcome = result
     outcome.require_per_query()
     curves = {name: found.curves for name, found in outcome.directions.items() if found.curves}
     panels: list[Callable[[Axes], None]] = []
@@ -103,9 +101,7 @@ def curves(results: Mapping[str, Result]) -> Figure:
     systems: dict[str, dict[Side, Curves]] = {}
     for name, result in results.items():
         _check("curves", result, Result, "evaluate")
-        systems[name] = {
-            side: of.curves for side, of in outcome_of(result).directions.items() if of.curves
-        }
+        systems[name] = {side: of.curves for side, of in result.directions.items() if of.curves}
         if not systems[name]:
             raise InputError(
                 f"{name!r} has no curves. Evaluate it with curves=True, and keep it whole."
@@ -202,7 +198,7 @@ def _against_cutoff(curves: dict[Side, Curves], axes: Axes) -> None:
     _count_axis(axes)
 
 
-def _spread(outcome: Outcome, metrics: dict[str, Metric], axes: Axes) -> None:
+def _spread(outcome: Result, metrics: dict[str, Metric], axes: Axes) -> None:
     """A histogram a metric: the first direction above its line, and the second below."""
     values = {
         (name, direction): found.per_query[metric][~np.isnan(found.per_query[metric])]
@@ -284,7 +280,7 @@ def _png(figure: Figure) -> bytes:
     return picture.getvalue()
 
 
-def _name_directions(figure: Figure, outcome: Outcome) -> None:
+def _name_directions(figure: Figure, outcome: Result) -> None:
     from matplotlib.patches import Patch
 
     keys = [Patch(color=_COLOURS[name], label=f"{name} as queries") for name in outcome.directions]

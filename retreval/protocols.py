@@ -49,10 +49,10 @@ class Settings:
     exclude_self: bool
     ignores: bool
     lower_is_better: bool
-    # Fields added since the first release have defaults, which its pickles then get.
     ties_by_id: bool = False
     rescoring: str | None = None
     judged_only: bool = False
+    junk: bool = False  # items labelled −1 took no rank
     version: str | None = None  # of the release that gave a result which was loaded from a file
 
     @property

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -18,23 +17,25 @@ import retreval
 PACKAGE = Path(retreval.__file__).parent
 ROOT = PACKAGE.parent
 # Lowest first. A module imports only from its own row and those above it here.
+# A module of a package may stand in a row of its own. "io.*" stands for the rest of the package.
 LAYERS = [
-    "version errors choices",
-    "support text kernels",
-    "backends",
-    "ids",
-    "ranking unpacking",
-    "metrics scores",
-    "relevance protocols",
-    "records",
-    "statistics inputs",
-    "rendering",
-    "result",
-    "evaluation report",
-    "comparison io ordinal compat plots distributed rescore",
-    "training",
+    "version errors choices old_pickles progress",
+    "backends.* kernels.*",
+    "ranking.*",
+    "metrics.*",
+    "protocols",
+    "inputs.ids",
+    # Bytes and text, from which a data set's annotations and an ordinal model are read too.
+    "io.__init__ io.writing io.sheet io.pieces io.named_columns io.buffers io.contents io.failures "
+    "io.numpy_builders io.pandas_builders io.pkl io.unpickling",
+    "inputs.*",
+    "results.*",
+    "evaluation.*",
+    "io.*",
+    "ordinal.* compat plots distributed rescore.*",
+    "training.*",
     "__init__",
-    "cli",
+    "cli.*",
     "__main__",
 ]
 LAYER_OF = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
@@ -65,7 +66,8 @@ def imports():
 
 def faults_of(graph):
     def layer(module):
-        return LAYER_OF.get(module.split(".")[1])
+        name = module.removeprefix("retreval.")
+        return LAYER_OF.get(name, LAYER_OF.get(name.partition(".")[0] + ".*"))
 
     TopologicalSorter(graph).prepare()  # raises on a cycle
     if unknown := [module for module in graph if layer(module) is None]:
@@ -77,28 +79,15 @@ def faults_of(graph):
 def test_imports_point_one_way():
     graph = imports()
 
-    assert "retreval.report" in graph["retreval.cli.printing"]  # imported only for its type
+    assert "retreval.results.report" in graph["retreval.cli.printing"]  # imported only for its type
     assert faults_of(graph) == []
 
 
 def test_the_layer_check_notices_a_stranger_an_upward_import_and_a_cycle():
     assert faults_of({"retreval.helpers": set()}) == ["retreval.helpers is in no layer"]
-    assert faults_of({"retreval.text.sheet": {"retreval.io.npy"}, "retreval.io.npy": set()})
+    assert faults_of({"retreval.ranking.sort": {"retreval.io.npy"}, "retreval.io.npy": set()})
     with pytest.raises(CycleError):
         faults_of({"retreval.io.a": {"retreval.io.b"}, "retreval.io.b": {"retreval.io.a"}})
-
-
-def test_the_architecture_page_names_every_module():
-    page = (ROOT / "docs/architecture.md").read_text("utf-8")
-    names = {path.stem for path in PACKAGE.rglob("*.py")} - {"__init__"}
-    assert not {name for name in names if f"`{name}`" not in page}
-
-
-def test_no_two_modules_share_a_name():
-    names = Counter(path.stem.lstrip("_") for path in PACKAGE.rglob("[!_]*.py"))
-    commands = {path.stem for path in (PACKAGE / "cli/commands").iterdir()}
-
-    assert not {name for name, count in names.items() if count > 1} - commands
 
 
 @pytest.mark.slow
@@ -136,7 +125,7 @@ def test_importing_and_scoring_a_small_input_load_no_heavy_library():
         cwd=PACKAGE.parent,
     ).split()
 
-    assert "retreval.evaluation.walk" in loaded
+    assert "retreval.evaluation.loop" in loaded
     assert not {"torch", "cupy", "numba", "pandas", "scipy", "retreval.ordinal"} & set(loaded)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..kernels import cpu_lists, cpu_nonzero
+from ..kernels import segments
 from .arrays import Array
 from .numpy_backend import NumpyBackend
 
@@ -13,16 +13,16 @@ class CompiledBackend(NumpyBackend):
     is_compiled = True
 
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        return cpu_lists.segment_sum(np.ascontiguousarray(values), offsets)
+        return segments.segment_sum(np.ascontiguousarray(values), offsets)
 
     def position_checksums(self, items: Array, factors: Array | None, offsets: Array) -> Array:
-        return cpu_lists.position_checksums(items, factors, offsets)
+        return segments.position_checksums(items, factors, offsets)
 
     def nonzero_in_rows(self, block: Array) -> tuple[np.ndarray, Array, Array | None]:
-        return cpu_nonzero.nonzero_in_rows(self.asarray(block))
+        return segments.nonzero_in_rows(self.asarray(block))
 
     def distinct_in_segments(self, values: Array, offsets: Array) -> tuple[Array, Array, Array]:
-        found = cpu_lists.distinct_in_segments(values, offsets)
+        found = segments.distinct_in_segments(values, offsets)
         return found or super().distinct_in_segments(values, offsets)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import array_api_compat.cupy
 import cupy
 
-from ..kernels.cuda_segment_sum import segment_sum
+from ..kernels.cuda import segment_sum
 from .arrays import Array, device_of, library_of, type_name
 from .base import Backend
 from .numpy_backend import HOST

@@ -32,7 +32,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        return importlib.import_module(f".commands.{cmd_name.replace('-', '_')}", __name__).command
+        return importlib.import_module(f".{cmd_name.replace('-', '_')}", __name__).command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         # Before the command's flags are parsed, so that a mistake in them is told only once.

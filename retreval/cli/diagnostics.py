@@ -14,7 +14,7 @@ import numpy as np
 from ..backends.devices import gpu_count
 from ..choices import BackendName, KernelName, Side
 from ..evaluation.evaluate import evaluate
-from ..rendering.table import Table
+from ..results.render import Table
 from ..version import __version__
 
 _SCORES = np.array([[0.9, 0.5, 0.1], [-0.0, 0.0, 0.7]], np.float32)

@@ -10,15 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..choices import OutputFormat
 from ..errors import InputError, argument, require
-from ..io.saving import check_name
-from ..rendering.comparison_tables import comparison_notes
-from ..rendering.formats import Style, write_json, write_tables
-from ..rendering.query_tables import per_query_table
-from ..rendering.result_table import figures_table
-from ..rendering.table import Table
-from ..report import Report, findings_of
-from ..result import Result, outcome_of
-from ..support.atomic_write import replacing
+from ..io.save import check_name
+from ..io.writing import replacing
+from ..results.queries import per_query_table
+from ..results.render import Style, Table, write_json, write_tables
+from ..results.report import Report, comparison_notes, findings_of
+from ..results.result import Result, figures_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +45,7 @@ def result_printout(
     if format == "json":
         added = {detail.key: detail.data for detail in details}
         return Printout(write_json(result.to_dict() | added), json_remark(percent))
-    figures = figures_table(outcome_of(result), Style(percent))
+    figures = figures_table(result, Style(percent))
     more = [table for detail in details for table in detail.tables]
     if format != "csv":
         return Printout(write_tables([figures, *more], format))
@@ -82,7 +79,7 @@ def check_outputs(inputs: Iterable[str | None], flags: Mapping[str, Any]) -> Non
 
 
 def write_per_query(result: Result, path: str) -> None:
-    text = per_query_table(outcome_of(result)).csv("\t" if path.lower().endswith(".tsv") else ",")
+    text = per_query_table(result).csv("\t" if path.lower().endswith(".tsv") else ",")
     with replacing(path) as draft:
         draft.write_text(text + "\n", encoding="utf-8")
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..errors import Message
-from ..rendering.escaping import for_terminal
+from ..results.render import for_terminal
 
 if TYPE_CHECKING:
-    from ..report import Report
+    from ..results.report import Report
     from .output import Printout
 
 

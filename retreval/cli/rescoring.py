@@ -42,7 +42,7 @@ def parse_rescoring(text: str | None) -> Callable[[Any], Any]:
 
 
 def _function(name: str) -> Any:
-    from .. import rescore  # which most commands need not wait for
+    from .. import rescore
 
     return getattr(rescore, name)
 

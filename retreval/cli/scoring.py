@@ -10,20 +10,19 @@ from ..errors import InputError, argument
 from ..evaluation.explain import Explainer, Ranked
 from ..evaluation.job import Job
 from ..evaluation.top_k import run_of_job
-from ..io import save
-from ..records.outcome import Outcome
-from ..relevance.epic import annotation_column
-from ..rendering.formats import Style, plain
-from ..rendering.query_tables import (
+from ..inputs.datasets import annotation_column
+from ..io.save import save
+from ..results.queries import (
+    break_down,
+    grouping,
     groups_dict,
     groups_table,
     worst_dict,
     worst_queries,
     worst_table,
 )
-from ..rendering.table import Cell, Number, Table
-from ..result import Result, outcome_of
-from ..statistics.groups import break_down, grouping
+from ..results.render import Cell, Number, Style, Table, plain
+from ..results.result import Result
 from .output import Detail, result_printout, write_per_query, write_plot
 from .printing import printing
 
@@ -45,7 +44,7 @@ def wants_curves(flags: Mapping[str, Any]) -> bool:
 
 def deliver(result: Result, job: Job, flags: Mapping[str, Any], groups: Any) -> None:
     """Everything that can be refused comes before anything is written."""
-    outcome, style = outcome_of(result), Style(flags["percent"])
+    outcome, style = result, Style(flags["percent"])
     details = []
     if flags["worst"] or flags["explain"] is not None:
         explainers = {side: Explainer(job, SIDES.index(side)) for side in outcome.directions}
@@ -84,7 +83,7 @@ def deliver(result: Result, job: Job, flags: Mapping[str, Any], groups: Any) -> 
             write_plot(figure, flags["plot"])
 
 
-def _worst(outcome: Outcome, explainers: dict[Side, Explainer], count: int, style: Style) -> Detail:
+def _worst(outcome: Result, explainers: dict[Side, Explainer], count: int, style: Style) -> Detail:
     worst = {
         side: {query: explainers[side].ranked(query).first_relevant_rank for query in queries}
         for side, queries in worst_queries(outcome, count)
@@ -93,7 +92,7 @@ def _worst(outcome: Outcome, explainers: dict[Side, Explainer], count: int, styl
 
 
 def _explanation(
-    outcome: Outcome, explainers: dict[Side, Explainer], flags: Mapping[str, Any]
+    outcome: Result, explainers: dict[Side, Explainer], flags: Mapping[str, Any]
 ) -> Detail:
     """In each direction that has the query's id; a position is the first direction's."""
     query, ids = flags["explain"], {side: outcome.queries.ids(side) for side in explainers}
@@ -150,7 +149,7 @@ def _cell(key: str, value: Any) -> Cell:
     return "none" if value is None else Number(f"{value:.{10 if key == 'rank' else 5}g}")
 
 
-def _sides_with_groups(outcome: Outcome, groups: Any) -> list[Side]:
+def _sides_with_groups(outcome: Result, groups: Any) -> list[Side]:
     """A file labels one kind of query, so it need fit only one direction."""
     sides, faults = [], []
     for side in outcome.directions:

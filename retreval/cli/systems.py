@@ -11,9 +11,8 @@ from typing import Any
 
 from ..errors import InputError, argument, some
 from ..metrics import parse_metrics
-from ..records.outcome import find_metric
-from ..result import Result, outcome_of
-from .file_inputs import System
+from ..results.result import Result, find_metric
+from .inputs import System
 from .rescoring import PLAIN, parse_rescoring
 
 
@@ -80,7 +79,7 @@ def baseline_among(systems: Mapping[str, System], given: str | None) -> str | No
 
 def as_asked(saved: Result, definition: Mapping[str, Any]) -> Result:
     """With only the metrics and direction asked for. Its other settings cannot be changed."""
-    outcome = outcome_of(saved)
+    outcome = saved
     settings, directions = outcome.settings, outcome.directions
     for name, value in definition.items():
         if name not in ("metrics", "direction") and value not in (None, getattr(settings, name)):
@@ -95,4 +94,4 @@ def as_asked(saved: Result, definition: Mapping[str, Any]) -> Result:
     if definition["direction"] in ("rows", "columns"):
         side = outcome.side(definition["direction"])
         settings, directions = replace(settings, directions=(side,)), {side: directions[side]}
-    return Result(replace(outcome, settings=settings, directions=directions))
+    return Result(settings, directions, saved.queries, saved.engine)

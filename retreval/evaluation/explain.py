@@ -12,15 +12,15 @@ import numpy as np
 from ..backends import HOST
 from ..choices import SIDES, Side
 from ..errors import InputError, check_choice, check_count, first_true, option, some, warn
-from ..ids.spelling import spell
+from ..inputs.convert import RelevanceLike, ScoresLike
+from ..inputs.ids import spell
+from ..inputs.scores import ReadPlan
 from ..ranking.contract import NaNScore
-from ..ranking.selection import rank_keys
-from ..relevance.readers import Source
-from ..scores.source import Demand
-from .evaluate import prepare
+from ..ranking.probes import PairSource
+from ..ranking.sort import rank_keys
+from .evaluate import Options, prepare
 from .job import Job
-from .options import Options, RelevanceLike, ScoresLike
-from .scheduling import nan_error
+from .loop import nan_error
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -96,7 +96,7 @@ class Explainer:
     def __init__(self, job: Job, axis: int) -> None:
         self._job, self._axis = job, axis
         with job.engine.active(), np.errstate(all="ignore"):
-            self._read = job.inputs.scores.row_reader(axis, Demand(job.engine, job.engine.memory))
+            self._read = job.inputs.scores.row_reader(axis, ReadPlan(job.engine, job.engine.memory))
 
     def position(self, query: Any) -> int:
         queries, side = self._job.inputs.queries, SIDES[self._axis]
@@ -126,7 +126,7 @@ class Explainer:
         if names is None or (ids is not None and inputs.needs_id_order):
             names = items if ids is None else ids[items]
         grade_of = self._of_items([inputs.relevance], query)
-        grade_of[self._of_items(inputs.removals, query) > 0] = 0
+        grade_of[self._of_items(inputs.ignored, query) > 0] = 0
         kept = np.flatnonzero(self._takes_a_rank(query, grade_of)[items])
         order, is_tied, ranks = self._order(scores[kept], grade_of[items[kept]], names[kept])
         order, grades = kept[order], grade_of[items[kept[order]]]
@@ -145,7 +145,7 @@ class Explainer:
 
     def _takes_a_rank(self, query: int, grade_of: np.ndarray) -> np.ndarray:
         inputs = self._job.inputs
-        hidden = [*inputs.removals, inputs.unranked]
+        hidden = [*inputs.ignored, inputs.unranked]
         if not self._job.settings.judged_only:
             return self._of_items(hidden, query) == 0
         takes_one = self._of_items([*hidden, inputs.relevance.pooled()], query) == 0
@@ -153,7 +153,7 @@ class Explainer:
             return takes_one
         return takes_one & (grade_of + self._of_items([zeros], query) > 0)
 
-    def _of_items(self, sources: Sequence[Source | None], query: int) -> np.ndarray:
+    def _of_items(self, sources: Sequence[PairSource | None], query: int) -> np.ndarray:
         """Each item's grade in those sources, and a last one of 0 for the unjudged."""
         grades = np.zeros(self._job.inputs.queries.shape[1 - self._axis] + 1)
         for source in filter(None, sources):

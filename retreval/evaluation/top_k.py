@@ -10,30 +10,26 @@ import numpy as np
 
 from ..backends import HOST
 from ..backends.arrays import MAX_SIDE
-from ..backends.lists import Lists, bounds_of
+from ..backends.csr import Lists, bounds_of
 from ..choices import SIDES, BackendName, KernelName, Side
 from ..errors import InputError, check_choice, check_count, check_switch
-from ..ids.matching import Ids
-from ..inputs.coercion import as_scores
-from ..inputs.lined_up import Inputs
-from ..inputs.pairing_sources import line_up
-from ..inputs.removals import id_pairs_of
-from ..inputs.self_matches import own_pairs
+from ..inputs.align import Inputs, align
+from ..inputs.checks import self_pairs
+from ..inputs.convert import RelevanceLike, ScoresLike, as_scores
+from ..inputs.ids import Ids
+from ..inputs.ignore import id_pairs_of
+from ..inputs.pair_sources import pairs_of_indices
+from ..inputs.relevance import Relevance
+from ..inputs.run import Run
+from ..inputs.scores import ReadPlan, Scores
+from ..progress import ProgressBar
+from ..ranking.blocks import Block, ListBlock, WholeBlock
 from ..ranking.contract import Best, NaNScore
 from ..ranking.engine import Engine
-from ..ranking.selection import rank_keys
-from ..relevance.pairs import pairs_of_indices
-from ..relevance.relevance import Judgments
-from ..scores.blocks import Block, ListBlock, WholeBlock
-from ..scores.run import Retrieved, Run
-from ..scores.source import Demand, Scores
-from ..support.progress import ProgressBar
-from .evaluate import engine_for
+from ..ranking.sort import rank_keys
+from .evaluate import Options, engine_for, settle_order
 from .job import Job
-from .options import Options, RelevanceLike, ScoresLike
-from .planning import Span, plan
-from .scheduling import costs_of_scores, each_block, nan_error, within_memory
-from .settling import settle_order
+from .loop import Span, costs_of_scores, each_block, nan_error, plan, within_memory
 
 _BYTES_PER_KEPT = 120
 
@@ -59,11 +55,11 @@ def top_k(
     """
     k, axis = check_count("k", k), SIDES.index(check_choice("direction", direction, SIDES))
     source = as_scores(scores)
-    if isinstance(source, Retrieved) and axis:
+    if isinstance(source, Run) and axis:
         raise InputError("A run lists only each row's items, so its columns have no top k.")
     inputs = without_relevance(source, ignore)
     if exclude_self is not None and check_switch("exclude_self", exclude_self):
-        inputs.removals += (own_pairs(inputs),)
+        inputs.ignored += (self_pairs(inputs),)
     lower = settle_order(lower_is_better, inputs) and not inputs.is_ranked
     options = Options(
         scores, {}, backend=backend, device=device, kernel=kernel, memory=memory, threads=threads
@@ -75,14 +71,14 @@ def run_of_job(job: Job, k: int) -> Run:
     """The top k of an evaluation's first direction, without the pairs that it ignored."""
     inputs = job.inputs
     if inputs.unranked is not None:
-        inputs = replace(inputs, removals=(*inputs.removals, inputs.unranked))
+        inputs = replace(inputs, ignored=(*inputs.ignored, inputs.unranked))
     if inputs.ties_by_id:
         # The relevance knows only some of the items, so start again from the scores' own.
         inputs, lined_up = without_relevance(inputs.given, None), inputs
         ids = (Ids(inputs.queries.row_ids), Ids(inputs.queries.column_ids))
-        for source in lined_up.removals:
+        for source in lined_up.ignored:
             pairs = id_pairs_of(source, lined_up.queries.row_ids, lined_up.queries.column_ids)
-            inputs.removals += (pairs.placed(ids, inputs.queries.shape, warns=False),)
+            inputs.ignored += (pairs.placed(ids, inputs.queries.shape, warns=False),)
     return _as_run(inputs, job.engine, job.axes[0], k, job.lower_is_better, job.progress)
 
 
@@ -92,16 +88,14 @@ def _as_run(
     bounds, scores, items = best_of(inputs, engine, axis, k, lower_is_better, progress)
     query_ids, item_ids = inputs.item_ids(1 - axis), inputs.item_ids(axis)
     return Run(
-        Retrieved(
-            bounds,
-            scores,
-            query_ids,
-            items,
-            item_ids,
-            width=k,
-            is_ranked=True,
-            rescoring=inputs.scores.rescoring,
-        )
+        bounds,
+        scores,
+        query_ids,
+        items,
+        item_ids,
+        width=k,
+        is_ranked=True,
+        rescoring=inputs.scores.rescoring,
     )
 
 
@@ -111,12 +105,12 @@ def best_of(
     """Best first, and higher for better."""
     scores, (count, length) = inputs.scores, inputs.queries.shape[:: -1 if axis else 1]
     k, parts = min(k, scores.longest(axis)), []
-    kept = [source.kept(HOST, axis) for source in inputs.removals]
+    kept = [source.kept(HOST, axis) for source in inputs.ignored]
     known = sum(
         (listing.counts for listing in kept if listing is not None), np.zeros(count, np.int64)
     )
     listing_bytes = length * sum(
-        of.bytes_per_cell for of, own in zip(inputs.removals, kept, strict=True) if own is None
+        of.bytes_per_cell for of, own in zip(inputs.ignored, kept, strict=True) if own is None
     )
     remaining = range(count)
 
@@ -124,7 +118,7 @@ def best_of(
         # Here, since a download on a worker's thread would not follow the caller's stream.
         held = [
             None if of.device_name == "cpu" else of.read(HOST, axis, *strip)
-            for of in inputs.removals
+            for of in inputs.ignored
         ]
 
         def work(block: Block, span: Span) -> Best:
@@ -135,7 +129,7 @@ def best_of(
                     if own is None
                     else own.part(start - strip[0], stop - strip[0])
                 ).of(np.arange(stop - start))
-                for source, own in zip(inputs.removals, held, strict=True)
+                for source, own in zip(inputs.ignored, held, strict=True)
             ]
             try:
                 best = best_in(block, stop - start, engine, k, removed, lower_is_better)
@@ -147,16 +141,16 @@ def best_of(
 
     def attempt(memory: int) -> None:
         nonlocal remaining
-        demand = Demand(
+        read_plan = ReadPlan(
             engine,
             memory,
             None
             if listing_bytes
             else k + int(known.max() if engine.bytes_per_cell else known.mean()),
         )
-        reader = scores.reader(axis, demand)
-        costs = costs_of_scores(demand, reader, scores.longest(axis))
-        on_device = any(of.device_name != "cpu" for of in inputs.removals)
+        reader = scores.reader(axis, read_plan)
+        costs = costs_of_scores(read_plan, reader, scores.longest(axis))
+        on_device = any(of.device_name != "cpu" for of in inputs.ignored)
         costs = costs._replace(
             per_query=costs.per_query
             + _BYTES_PER_KEPT * k
@@ -215,21 +209,21 @@ def _shown(
     )
 
 
-def without_relevance(scores: Scores | Retrieved, ignore: Any) -> Inputs:
+def without_relevance(scores: Scores | Run, ignore: Any) -> Inputs:
     """Lined up with a relevance that has the scores' own rows and columns, and no relevant pair."""
     if isinstance(scores, Scores):
-        return line_up(
-            scores, Judgments(pairs_of_indices([], [], None, scores.shape), scores.ids), ignore
+        return align(
+            scores, Relevance(pairs_of_indices([], [], None, scores.shape), scores.ids), ignore
         )
     run, queries = scores.numbered(), len(scores.bounds) - 1
-    assert run.indices is not None
-    items = int(run.indices.max(initial=0)) + 1
-    if run.item_ids is not None:
-        items = max(items, len(run.item_ids))
+    assert run.entry_items is not None
+    items = int(run.entry_items.max(initial=0)) + 1
+    if run.gallery_ids is not None:
+        items = max(items, len(run.gallery_ids))
     else:  # only what is ignored can say how many items there are
         shape = ignore.shape if hasattr(ignore, "shape") else np.shape(ignore)
         items = max(items, shape[-1] if shape else queries)
-    judged = Judgments(
-        pairs_of_indices([], [], None, (queries, items)), (Ids(run.query_ids), Ids(run.item_ids))
+    judged = Relevance(
+        pairs_of_indices([], [], None, (queries, items)), (Ids(run.query_ids), Ids(run.gallery_ids))
     )
-    return line_up(replace(run, query_ids=None, item_ids=None), judged, ignore)
+    return align(replace(run, query_ids=None, gallery_ids=None), judged, ignore)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import InputError
-from ..unpacking.buffers import check_size, mapped
+from .buffers import check_size, mapped
 
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 

@@ -8,8 +8,8 @@ import stat
 from pathlib import Path
 
 from ..errors import InputError
-from ..text.pieces import GZIP_SIGNATURE
 from .archive import Archive
+from .pieces import GZIP_SIGNATURE
 from .pt import LEGACY_SIGNATURE
 
 TEXT = ".csv"

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any
 
 from ..errors import InputError
-from ..text.pieces import read_pieces
+from .pieces import read_pieces
 
 MAX_CHARACTERS = 2**30
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..backends.arrays import is_scipy_sparse
 from ..errors import InputError
-from ..unpacking.buffers import check_size
-from ..unpacking.contents import Deferred
+from .buffers import check_size
+from .contents import Deferred
 
 
 def read(path: str) -> dict[str, Deferred]:

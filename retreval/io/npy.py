@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..unpacking import pkl
-from ..unpacking.buffers import array_over, check_complete, mapped
+from . import pkl
+from .buffers import array_over, check_complete, mapped
 
 _MAX_HEADER_BYTES = 2**16
 

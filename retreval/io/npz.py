@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from ..errors import InputError
-from ..unpacking.buffers import check_size
-from ..unpacking.contents import Deferred
 from . import npy
 from .archive import Archive
+from .buffers import check_size
+from .contents import Deferred
 
 
 def read(path: str) -> Any:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..errors import InputError, require, some
-from ..ids.frames import split_ids
-from ..ids.loaded import Loaded
-from ..ids.long_tables import known_columns, names_pairs
-from ..unpacking.buffers import check_size
+from ..inputs.ids import Loaded, split_ids
+from ..inputs.long_tables import known_columns, names_pairs
+from .buffers import check_size
 
 MAX_ROWS = 100_000_000
 

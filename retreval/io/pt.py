@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..unpacking.buffers import BFLOAT16, array_over, cell_count, check_size, mapped, widen_bfloat16
-from ..unpacking.contents import resolved
-from ..unpacking.pkl import CONTAINERS, as_file
-from ..unpacking.unpickling import Record, remarks, stand_ins, unpickle
 from .archive import Archive
+from .buffers import BFLOAT16, array_over, cell_count, check_size, mapped, widen_bfloat16
+from .contents import resolved
+from .pkl import CONTAINERS, as_file
+from .unpickling import Record, remarks, stand_ins, unpickle
 
 # The pickled number with which the format from before torch 1.6 starts.
 LEGACY_SIGNATURE = bytes.fromhex("8a0a6cfc9c46f9206aa85019")

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError
-from ..unpacking.buffers import BFLOAT16, array_over, mapped
-from ..unpacking.contents import Deferred
+from .buffers import BFLOAT16, array_over, mapped
+from .contents import Deferred
 
 _TYPES = {
     "BOOL": "?",

@@ -1,6 +1,6 @@
 """The metrics: pure functions of a `Ranking`, one family a file."""
 
-from .metric import Metric
 from .names import parse_metrics
+from .registry import Metric
 
 __all__ = ["Metric", "parse_metrics"]

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from ..backends import Array
-from ..ranking.ranking import Cutoff, Ranking
-from ..ranking.weights import reciprocal, unit_weight
+from ..ranking.ranking import Cutoff, Ranking, reciprocal, unit_weight
 
 _SMOOTHING = 1e-5  # trec_eval's
 

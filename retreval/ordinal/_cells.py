@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ..errors import Hint, InputError, Part, first_true, warn
-from ..text.sheet import is_number
+from ..io.sheet import is_number
 
 Kind: TypeAlias = Literal["number", "boolean", "category", "empty"]
 Place: TypeAlias = Callable[[int], str]  # where a row's cell is, for a message

@@ -16,7 +16,7 @@ import safetensors.numpy
 import torch
 
 from ..errors import InputError
-from ..support.atomic_write import replacing
+from ..io.writing import replacing
 from ._cells import Kind
 from ._features import Feature, flag_counts
 from ._fitted import Fitted

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..choices import OrdinalMethod
 from ..errors import InputError
-from ..support.progress import ProgressBar
+from ..progress import ProgressBar
 from ._network import Ensemble
 from ._recipes import Recipe
 from ._splits import member_splits

@@ -16,10 +16,10 @@ from ..backends.arrays import device_of
 from ..backends.budget import MEGABYTE, parse_bytes
 from ..choices import KERNELS
 from ..errors import InputError, check_choice, option, warn
-from . import sort_ranker
+from . import sort
 from .contract import Keeper, Ranker
 from .reductions import Reducer
-from .selection import SelectingKeeper
+from .sort import SelectingKeeper
 
 # Below this, sorting takes less time than loading the compiled kernels does.
 _COUNT_FROM_CELLS = 500_000
@@ -62,14 +62,15 @@ def choose_engine(
 
     if counts and not chosen.on_gpu:
         from ..backends.compiled_backend import COMPILED
-        from .cpu_ranker import BYTES_PER_PROBE, CompiledKeeper, CompiledReducer, rank_by_counting
+        from .cpu import BYTES_PER_PROBE, CompiledKeeper, rank_by_counting
+        from .cpu_reductions import CompiledReducer
 
         parts = (rank_by_counting, CompiledReducer(), CompiledKeeper, COMPILED.active)
         return Engine(name, COMPILED, *parts, budget, threads, 0, BYTES_PER_PROBE)
     keeper = partial(SelectingKeeper, chosen)
     if counts:
-        from .cuda_ranker import BYTES_PER_PROBE
-        from .first_use import checked_kernels
+        from .cuda import BYTES_PER_PROBE
+        from .cuda_self_check import checked_kernels
 
         kernels = checked_kernels(chosen)
         streamed = 0 if home == chosen.device_name else max(sample.dtype.itemsize, 4)
@@ -89,15 +90,15 @@ def choose_engine(
         *(
             name,
             chosen,
-            partial(sort_ranker.rank_by_sorting, chosen),
+            partial(sort.rank_by_sorting, chosen),
             Reducer(),
             keeper,
             chosen.active,
         ),
         memory=budget,
         threads=threads if chosen.name == "numpy" else 1,  # torch has its own, and a GPU one stream
-        bytes_per_cell=sort_ranker.BYTES_PER_CELL,
-        bytes_per_probe=sort_ranker.BYTES_PER_PROBE,
+        bytes_per_cell=sort.BYTES_PER_CELL,
+        bytes_per_probe=sort.BYTES_PER_PROBE,
     )
 
 
@@ -106,7 +107,7 @@ def _counts(kernel: str, backend: Backend, cells: int) -> bool:
         return kernel == "count"  # the CUDA kernel waits for its first run on a real card
     if kernel == "sort" or (kernel == "auto" and cells < _COUNT_FROM_CELLS):
         return False
-    from ..kernels.cpu_compile import can_compile
+    from ..kernels.compile import can_compile
 
     if kernel == "count" and not can_compile():
         warn(

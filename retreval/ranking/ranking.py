@@ -3,17 +3,192 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from functools import cache, cached_property, lru_cache
+from typing import Any, Literal, NamedTuple, TypeAlias
 
-from ..backends import Array
-from .facts import Fact, Facts, highest_grade, relevant_count, relevant_count_or_nan
+import numpy as np
+
+from ..backends import Array, Backend
+from ..backends.budget import cut
+from ..backends.csr import Lists, Segments, bounds_of, joined_bounds
 from .reductions import Factor, RankedEntries, Reducer, Terms, Ties, gains, sum_terms
-from .weights import MOST_TABLED, Weight, sum_between, times_rank, unit_weight, weight_table
+
+# Takes an array API namespace and float64 ranks.
+Weight: TypeAlias = Callable[[Any, Array], Array]
+
+# Up to this rank, a table of every weight is small, and quicker than the formula.
+MOST_TABLED = 2**18
+
+_LEVELS_AT_ONCE = 50_000
+_MOST_KEPT = 64
 
 Cutoff: TypeAlias = int | Literal["R"] | None
+
+
+class WeightTable(NamedTuple):
+    """Indexed by rank; entry 0 is 0."""
+
+    weights: Array
+    totals: Array
+    # What rounding took from `totals`. Without it, a short range far down the list loses digits.
+    remainders: Array
+
+
+def unit_weight(xp: Any, ranks: Array) -> Array:
+    return xp.ones_like(ranks)
+
+
+def reciprocal(xp: Any, ranks: Array) -> Array:
+    return 1 / ranks
+
+
+@cache
+def times_rank(weight: Weight) -> Weight:
+    """The same function each time, since tables are kept by their function."""
+    return unit_weight if weight is reciprocal else lambda xp, ranks: ranks * weight(xp, ranks)
+
+
+def sum_between(
+    backend: Backend, weight: Weight, after: Array, through: Array, deepest: int
+) -> Array:
+    """The sum of the weights of the ranks in each range. None is past `deepest`."""
+    if weight is unit_weight:
+        return backend.cast(through - after, "float64")
+    if deepest > MOST_TABLED:
+        deepest = int(backend.xp.max(through)) if through.shape[0] else 0
+    take, (_, totals, remainders) = backend.take, weight_table(backend, weight, deepest)
+    rough = take(totals, through) - take(totals, after)
+    return rough + (take(remainders, through) - take(remainders, after))
+
+
+def weight_table(backend: Backend, weight: Weight, deepest: int) -> WeightTable:
+    # Rounded up, so that the blocks of one evaluation share a table.
+    return _table(backend, weight, 1 << max(deepest, 1024).bit_length())
+
+
+@lru_cache(maxsize=64)
+def _table(backend: Backend, weight: Weight, size: int) -> WeightTable:
+    weights = np.concatenate([[0.0], weight(np, np.arange(1.0, size + 1))])
+    totals = np.cumsum(weights)
+    remainders = np.cumsum(weights - np.diff(totals, prepend=0.0))
+    return WeightTable(*map(backend.asarray, (weights, totals, remainders)))
+
+
+@dataclass(eq=False)
+class Levels(Segments):
+    """Each query's distinct grades, highest first, retrieved or not: its ideal order."""
+
+    grades: Array
+    counts: Array  # how many items have each
+    most_relevant: int  # no query has more items
+
+    @staticmethod
+    def of(lists: Lists) -> Levels:
+        backend = lists.backend
+        if lists.grades is None:
+            sizes = np.diff(lists.bounds)
+            counts = backend.asarray(sizes[sizes > 0])
+            grades = backend.full(counts.shape[0], 1.0)
+            return Levels(backend, bounds_of(sizes > 0), grades, counts, lists.longest)
+        offsets, counts, grades = backend.distinct_in_segments(lists.grades, lists.offsets)
+        return Levels(backend, backend.to_numpy(offsets), grades, counts, lists.longest)
+
+    @staticmethod
+    def join(parts: Sequence[Levels]) -> Levels:
+        if len(parts) == 1:
+            return parts[0]
+        backend = parts[0].backend
+        grades = backend.xp.concat([part.grades for part in parts])
+        counts = backend.xp.concat([part.counts for part in parts])
+        most = max(part.most_relevant for part in parts)
+        return Levels(backend, joined_bounds(parts), grades, counts, most)
+
+    def part(self, start: int, stop: int) -> Levels:
+        if stop - start == len(self):
+            return self
+        span = slice(int(self.bounds[start]), int(self.bounds[stop]))
+        bounds = self.bounds[start : stop + 1] - span.start
+        return Levels(
+            self.backend, bounds, self.grades[span], self.counts[span], self.most_relevant
+        )
+
+    def count(self, chosen: Array) -> Array:
+        """Per query, how many items have one of the `chosen` levels, as float64."""
+        counts = self.backend.mask(self.backend.cast(self.counts, "float64"), chosen)
+        return self.backend.segment_sum(counts, self.offsets)
+
+    def or_nan(self, values: Array) -> Array:
+        """NaN in place of 0, so that dividing by them marks the empty queries."""
+        return self.backend.xp.where(values > 0, values, self.backend.constant(math.nan))
+
+
+Fact: TypeAlias = Callable[..., Array]  # (levels, arguments…) -> one value a query
+
+
+class Facts:
+    """Works each fact out once. A prepared `Relevance` keeps them, on each device."""
+
+    def __init__(
+        self,
+        levels: Levels,
+        whole: Facts | None = None,
+        choose: Callable[[Array], Array] | None = None,
+    ) -> None:
+        self._levels, self._whole, self._choose = levels, whole, choose
+        self._known: dict[Hashable, Any] = {}
+
+    def of_queries(self, choose: Callable[[Array], Array]) -> Facts:
+        """The facts of the queries that `choose` picks from an array of all."""
+        return Facts(self._levels, self, choose)
+
+    def known(self, fact: Fact, *arguments: Hashable) -> Array:
+        def work_out() -> Array:
+            if self._whole is not None and self._choose is not None:
+                return self._choose(self._whole.known(fact, *arguments))
+            levels = self._levels
+            spans = cut(levels.bounds, _LEVELS_AT_ONCE)
+            parts = [fact(levels.part(*span), *arguments) for span in spans]
+            return parts[0] if len(parts) == 1 else levels.backend.xp.concat(parts)
+
+        return self.kept((fact, *arguments), work_out)
+
+    def highest(self, fact: Fact, *arguments: Hashable) -> float:
+        """A bound on a fact, on the host."""
+        if self._whole is not None:
+            return self._whole.highest(fact, *arguments)
+        xp = self._levels.backend.xp
+        return self.kept(
+            (max, fact, *arguments), lambda: float(xp.max(self.known(fact, *arguments)))
+        )
+
+    def kept(self, key: Hashable, work_out: Callable[[], Any]) -> Any:
+        """Safe from several threads, which at worst both do the work."""
+        if (found := self._known.get(key)) is None:
+            if len(self._known) >= _MOST_KEPT:
+                self._known.clear()
+            found = self._known[key] = work_out()
+        return found
+
+
+def relevant_count(levels: Levels, threshold: float) -> Array:
+    """R."""
+    return levels.count(levels.grades >= threshold)
+
+
+def relevant_count_or_nan(levels: Levels, threshold: float) -> Array:
+    return levels.or_nan(relevant_count(levels, threshold))
+
+
+def is_empty(levels: Levels, threshold: float) -> Array:
+    return relevant_count(levels, threshold) == 0
+
+
+def highest_grade(levels: Levels) -> Array:
+    backend = levels.backend
+    is_first = backend.arange(levels.size) == levels.spread(levels.offsets[:-1])
+    return backend.segment_sum(backend.mask(levels.grades, is_first), levels.offsets)
 
 
 class Surroundings(NamedTuple):

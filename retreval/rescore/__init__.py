@@ -4,9 +4,8 @@
 uses the other test queries, so a result's signature names it.
 """
 
-from ._csls import csls
-from ._dual_softmax import dual_softmax
-from ._fusion import fuse
-from ._k_reciprocal import k_reciprocal
+from .fusion import fuse
+from .hubness import csls, dual_softmax
+from .reciprocal import k_reciprocal
 
 __all__ = ["csls", "dual_softmax", "fuse", "k_reciprocal"]

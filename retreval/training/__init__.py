@@ -4,7 +4,6 @@ from ..errors import require
 
 require("torchmetrics", "training", "retreval.training")
 
-from ._embedding_metrics import EmbeddingMetrics  # noqa: E402
-from ._score_metrics import ScoreMetrics  # noqa: E402
+from .metrics import EmbeddingMetrics, ScoreMetrics  # noqa: E402
 
 __all__ = ["EmbeddingMetrics", "ScoreMetrics"]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from retreval.cli.file_inputs import System
+from retreval.cli.inputs import System
 from retreval.cli.systems import name_systems
 
 COMPARE = "compare scores.npy perfect.npy --relevance relevance.npy -m MRR"

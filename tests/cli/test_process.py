@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from retreval.cli import file_inputs
+from retreval.cli import inputs as file_inputs
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import retreval
-from retreval.cli.commands import score
+from retreval.cli import score
 
 MRR = (1 + 1 / 3 + 1 / 2) / 3
 

@@ -107,7 +107,7 @@ def test_embeddings_in_tiles_give_their_matrixs_values(engine, seed):
 
 @pytest.mark.parametrize("metric", ["recall@10", "mAP"])
 def test_a_gallery_is_read_a_few_times_however_long_it_is(monkeypatch, metric):
-    from retreval.scores import embeddings
+    from retreval.inputs import embeddings
 
     random, prepared = np.random.default_rng(0), []
     unit_vectors = embeddings.unit_vectors

@@ -244,7 +244,7 @@ def test_judged_pairs_are_listed_only_when_a_metric_reads_them():
     relevance = Relevance.from_pairs([0, 0], [0, 1], [1, 0], (1, 3))
 
     retreval.evaluate([[1, 2, 3]], relevance, ["mAP", "RBP", "AUC"])
-    assert "zeros" not in relevance._source.cache
+    assert "zeros" not in relevance.source.cache
     assert retreval.evaluate([[1, 2, 3]], relevance, "judged@2")["judged@2"] == 0.5
     assert retreval.evaluate([[1, 2, 3]], relevance, "MRR")["MRR"] == 1 / 3
 

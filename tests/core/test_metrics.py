@@ -159,7 +159,7 @@ def test_figures_do_not_depend_on_blocks_or_threads(engine):
 def test_curves_are_the_metrics_at_each_cutoff(engine):
     scores, grades = np.array([[4, 3, 2, 1], [4, 3, 2, 1]]), np.array([[0, 1, 0, 1], [0, 0, 0, 0]])
 
-    curves = engine.evaluate(scores, grades, "mAP", curves=True)._directions["rows"].curves
+    curves = engine.evaluate(scores, grades, "mAP", curves=True).directions["rows"].curves
 
     assert curves.cutoffs.tolist() == [1, 2, 3, 4]
     assert curves.hit.tolist() == [0, 1, 1, 1]

@@ -137,7 +137,7 @@ def test_crowded_integers_that_float64_cannot_tell_apart(engine):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_block_of_several_tiles(engine, monkeypatch, dtype, axis):
-    from retreval.kernels import cpu_tiles
+    from retreval.kernels import rank as cpu_tiles
 
     monkeypatch.setattr(cpu_tiles, "_TILE_CELLS", 1)
     random = np.random.default_rng(2)

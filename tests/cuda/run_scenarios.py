@@ -15,7 +15,7 @@ import emulated_launch
 import scenarios
 
 from retreval.backends import HOST, choose_backend
-from retreval.kernels import cuda_segment_sum
+from retreval.kernels import cuda
 from retreval.ranking import engine
 
 
@@ -45,7 +45,7 @@ def main():
     if card:
         emulated_cupy.install(card, arguments.like_installed)
         # Threads are dear on the CPU, and a small card has fewer than any real one.
-        cuda_segment_sum._THREADS = min(cuda_segment_sum._THREADS, card.threads)
+        cuda._THREADS = min(cuda._THREADS, card.threads)
     if card and arguments.library == "torch":
         backend = emulated_torch()
     else:

@@ -6,11 +6,10 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from retreval.kernels.cuda_program import Program
-from retreval.kernels.cuda_tiling import Limits
+from retreval.kernels.cuda import Limits, Program
 from retreval.ranking.contract import BEST, EVERY, Probes, Rows
-from retreval.ranking.cuda_ranker import CudaKernels
-from retreval.ranking.first_use import checked_kernels
+from retreval.ranking.cuda import CudaKernels
+from retreval.ranking.cuda_self_check import checked_kernels
 from retreval.ranking.reductions import Factor, RankedEntries, Terms, Ties
 
 FLOATS = ("float16", "float32", "float64")

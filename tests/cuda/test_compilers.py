@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from retreval.kernels import cuda_program
+from retreval.kernels import cuda
 
 pytestmark = pytest.mark.slow
 
-FILES = sorted(Path(cuda_program.__file__).parent.glob("*.cu"))
+FILES = sorted(Path(cuda.__file__).parent.glob("*.cu"))
 
 
 @pytest.fixture
@@ -38,11 +38,9 @@ def compile_as_cupy(missing_tool, monkeypatch):
 
 @pytest.mark.parametrize("architecture", ["80", "90"])
 def test_nvrtc_builds_every_instance(compile_as_cupy, architecture):
-    names = cuda_program.KERNELS
+    names = cuda.KERNELS
 
-    cubin, mangled = compile_as_cupy(
-        cuda_program.source(), cuda_program.OPTIONS, architecture, names
-    )
+    cubin, mangled = compile_as_cupy(cuda.source(), cuda.OPTIONS, architecture, names)
 
     assert cubin.startswith(b"\x7fELF")
     assert len({mangled[name] for name in names}) == 7

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from retreval.kernels import cuda_program
+from retreval.kernels import cuda
 from tests.cuda.emulated_launch import H100, TAKING_TURNS
 
 pytestmark = pytest.mark.slow
 
 EVALUATIONS = ("by_hand", "metrics_and_ties", "sources", "nan_is_named")
 BARRIER = "__syncthreads();"
-BARRIERS = cuda_program.source().count(BARRIER)
-SEGMENT_SUM = Path(cuda_program.__file__).with_name("segment_sum.cu").read_text()
+BARRIERS = cuda.source().count(BARRIER)
+SEGMENT_SUM = Path(cuda.__file__).with_name("segment_sum.cu").read_text()
 
 
 def assert_passed(process):
@@ -90,7 +90,7 @@ def test_removing_a_barrier_from_the_sums_is_a_race(emulate, barrier):
     assert "ThreadSanitizer: data race" in process.stdout
 
 
-@pytest.mark.parametrize("addition", range(cuda_program.source().count("atomicAdd")))
+@pytest.mark.parametrize("addition", range(cuda.source().count("atomicAdd")))
 def test_a_plain_addition_in_place_of_an_atomic_one_is_a_race(emulate, addition):
     edit = ("atomicAdd", "[](unsigned* target, unsigned value) { *target += value; }", addition)
     process = emulate("every_stage", sanitizer="thread", edit=edit, only="<unsigned int>")

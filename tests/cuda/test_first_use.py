@@ -9,8 +9,8 @@ import pytest
 from retreval.backends.numpy_backend import NumpyBackend
 from retreval.errors import InputError
 from retreval.ranking.contract import Probes, Rows
-from retreval.ranking.cuda_ranker import CudaKernels
-from retreval.ranking.first_use import checked_kernels
+from retreval.ranking.cuda import CudaKernels
+from retreval.ranking.cuda_self_check import checked_kernels
 
 
 class SecondCard(NumpyBackend):

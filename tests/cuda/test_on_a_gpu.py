@@ -10,8 +10,8 @@ from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
 from retreval.cli.demo_data import generate
 from retreval.ranking.contract import Probes, Rows
-from retreval.ranking.first_use import checked_kernels
-from retreval.ranking.sort_ranker import rank_by_sorting
+from retreval.ranking.cuda_self_check import checked_kernels
+from retreval.ranking.sort import rank_by_sorting
 
 SPIN_CYCLES = 200_000_000  # about a tenth of a second
 

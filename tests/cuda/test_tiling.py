@@ -4,8 +4,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from retreval.backends.arrays import MAX_SIDE
-from retreval.kernels.cuda_tiling import Limits, plan_tiles
-from retreval.ranking.cuda_ranker import MAX_PROBES
+from retreval.kernels.cuda import Limits, plan_tiles
+from retreval.ranking.cuda import MAX_PROBES
 
 H100 = Limits(multiprocessors=132, shared_bytes=232_448)
 T4 = Limits(multiprocessors=40, shared_bytes=65_536)

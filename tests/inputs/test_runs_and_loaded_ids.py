@@ -5,7 +5,7 @@ import pytest
 
 import retreval
 from retreval import Embeddings, InputError, Relevance, Run
-from retreval.ids.loaded import Loaded
+from retreval.inputs.ids import Loaded
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*are tied")
 
@@ -32,7 +32,7 @@ def test_missing_queries_can_be_left_out():
 
     assert result["MRR"] == pytest.approx(1 / 3)
     assert np.isnan(result.per_query("MRR")[1])
-    assert result._directions["rows"].curves.hit[-1] == 1
+    assert result.directions["rows"].curves.hit[-1] == 1
 
 
 def test_a_document_that_was_never_judged_can_be_ignored():

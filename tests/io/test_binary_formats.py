@@ -15,8 +15,8 @@ import torch
 from scipy import sparse
 
 from retreval import InputError
-from retreval.io import load
-from retreval.unpacking import buffers
+from retreval.io import buffers
+from retreval.io.load import load
 
 SCORES = np.array([[0.5, 0.25, 1.0], [2.0, -1.0, 0.125]])
 
@@ -160,7 +160,7 @@ def test_binary_files_load_without_pandas_torch_or_scipy(tmp_path):
     np.save(tmp_path / "a.npy", SCORES)
     torch.save(torch.tensor(SCORES), tmp_path / "a.pt")
     code = (
-        "import sys; from retreval.io import load; [load(path) for path in sys.argv[1:]]; "
+        "import sys; from retreval import load; [load(path) for path in sys.argv[1:]]; "
         "print(sorted({'pandas', 'torch', 'scipy'} & set(sys.modules)))"
     )
 

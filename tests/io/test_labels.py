@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from retreval import InputError
-from retreval.io import load, load_labels
+from retreval.io.load import load, load_labels
 
 
 @pytest.mark.parametrize("read", [load, load_labels])

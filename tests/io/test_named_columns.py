@@ -1,8 +1,8 @@
 import pytest
 
 from retreval import InputError
-from retreval.relevance.epic import CLIPS_FILE, SENTENCES_FILE, read_annotations
-from retreval.text.named_columns import read_table
+from retreval.inputs.datasets import CLIPS_FILE, SENTENCES_FILE, read_annotations
+from retreval.io.named_columns import read_table
 
 
 @pytest.mark.parametrize(

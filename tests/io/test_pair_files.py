@@ -15,7 +15,8 @@ from scipy.sparse import csc_matrix
 
 import retreval
 from retreval import InputError, Relevance, Run, evaluate, load
-from retreval.io import json_files, load_labels, parquet
+from retreval.io import json_files, parquet
+from retreval.io.load import load_labels
 
 RUN = {"1": {"10": 0.9, "007": 0.5, "12": 0.25}, "2": {"12": 0.75, "10": 0.5}}
 QRELS = {"1": {"007": 2, "10": 0}, "2": {"12": 1, "13": 1}}
@@ -220,7 +221,7 @@ def test_a_run_that_text_cannot_hold_leaves_no_file(tmp_path):
 def test_sigterm_while_writing_leaves_no_draft(tmp_path):
     program = (
         "import signal, sys\n"
-        "from retreval.support.atomic_write import replacing\n"
+        "from retreval.io.writing import replacing\n"
         "with replacing(sys.argv[1]) as draft:\n"
         "    draft.write_text('half')\n"
         "    signal.raise_signal(signal.SIGTERM)"

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from retreval import InputError
-from retreval.io import load, load_labels
+from retreval.io.load import load, load_labels
 
 SCORES = np.array([[0.5, 0.25, 1.0], [2.0, -1.0, 0.125]])
 OTHER_RELEASES = sorted(Path(__file__).with_name("pickles").glob("*.pkl"))

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from retreval import InputError
 from retreval.cli import main
-from retreval.io import load
+from retreval.io.load import load
 
 CLIPS, SENTENCES = ["P1_0", "P1_1", "P1_2", "P2_0"], ["P1_2", "P1_0"]
 SQUARE = np.arange(16, dtype=np.float32).reshape(4, 4) / 4

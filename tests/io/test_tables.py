@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from retreval import InputError
-from retreval.io import load
-from retreval.text import pieces as text_files
-from retreval.text import sheet
+from retreval.io import pieces as text_files
+from retreval.io import sheet
+from retreval.io.load import load
 
 SCORES = [[0.5, 0.25, 1.5], [2.5, -1.25, 0.125], [0.75, 3.5, 1e-05]]
 ROWS, COLUMNS = ["007", "NA x", "q3"], ["a", "b", "ç"]

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import retreval
 from retreval import InputError
-from retreval.io.runs import trec
-from retreval.io.runs.fields import Fields
-from retreval.io.runs.trec import read_qrels, read_run
-from retreval.text import pieces as text_files
+from retreval.io import pieces as text_files
+from retreval.io import trec
+from retreval.io.fields import Fields
+from retreval.io.trec import read_qrels, read_run
 
 RUN = "007 Q0 NA 1 0.30000000000000004 run\n7 Q0 d#1 1 -inf run\n007 Q0 007 2 0.3 run more words\n"
 RUN_AS_DICT = {"007": {"NA": 0.1 + 0.2, "007": 0.3}, "7": {"d#1": float("-inf")}}

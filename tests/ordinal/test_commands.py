@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from sklearn import metrics
 
 from retreval.cli import main
-from retreval.cli.ordinal_files.confusion import Confusion
+from retreval.cli.ordinal_confusion import Confusion
 from retreval.errors import InputWarning
 from retreval.ordinal import OrdinalRegressor
 

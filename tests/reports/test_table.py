@@ -1,7 +1,7 @@
 import csv
 import io
 
-from retreval.rendering.table import Number, Table
+from retreval.results.render import Number, Table
 
 TABLE = Table(
     ["system", "mAP"],

@@ -7,8 +7,8 @@ from scipy import stats
 
 import retreval
 from retreval import InputError
-from retreval.ids.loaded import Loaded
-from retreval.statistics import significance
+from retreval.inputs.ids import Loaded
+from retreval.results import significance
 
 ITEMS = 12
 

@@ -1,0 +1,42 @@
+"""retreval demo"""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import click
+
+from .flags import DEFINITION, ENGINE, OUTPUT, QUERIES, command_with, given
+
+
+@command_with(definition=DEFINITION, output=OUTPUT + QUERIES, engine=ENGINE)
+def command(**flags: Any) -> None:
+    """Score generated data of EPIC-KITCHENS-100's size."""
+    from ..distributed import run
+    from ..evaluation.evaluate import Options, prepare
+    from ..inputs.relevance import Relevance
+    from ..io.load import load_labels
+    from .demo_data import generate
+    from .output import check_outputs
+    from .scoring import check_flags, deliver, wants_curves
+
+    check_flags(flags)
+    check_outputs([flags["by"]], flags)
+    groups = None if flags["by"] is None else load_labels(flags["by"])
+    scores, label_sets = generate()
+    relevance = Relevance.from_label_sets(label_sets)
+    click.echo(
+        "Generated scores for {:,} clips and {:,} sentences.".format(*scores.shape), err=True
+    )
+    arguments = given(flags, DEFINITION, ENGINE)
+    for call in (
+        "The first call, which prepares and may compile,",
+        "The second, as in a later epoch,",
+    ):
+        start = time.perf_counter()
+        job = prepare(Options(scores, relevance, **arguments, curves=wants_curves(flags)))
+        result = run(job)
+        click.echo(f"{call} took {time.perf_counter() - start:.2f} s.", err=True)
+    click.echo(err=True)
+    deliver(result, job, flags, groups)

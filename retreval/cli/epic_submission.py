@@ -1,0 +1,56 @@
+"""retreval epic-submission"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from .flags import TEXT, command_with, given, option
+
+_SUBMISSION = [
+    option("--epic", required=True, metavar="FOLDER", help="The retrieval annotations."),
+    option("--out", required=True, metavar="FILE", help="The zip to write."),
+]
+_LEVELS = [
+    option(name, type=click.IntRange(0, 5), metavar="N", default=level, show_default=True, help=of)
+    for name, level, of in [
+        ("--sls-pt", 2, "Pre-training."),
+        ("--sls-tl", 3, "Training labels."),
+        ("--sls-td", 3, "Training data."),
+    ]
+]
+
+
+@command_with(submission=_SUBMISSION, supervision_levels=_LEVELS, text_files=TEXT)
+@click.argument("scores")
+def command(
+    scores: str, epic: str, out: str, sls_pt: int, sls_tl: int, sls_td: int, **flags: Any
+) -> None:
+    """Write a submission to the EPIC-KITCHENS-100 retrieval challenge.
+
+    SCORES is clips × sentences or clips × clips, higher for a better match. The three levels
+    declare your method's place on the challenge's Supervision Levels Scale.
+    """
+    from ..errors import InputError
+    from ..inputs.ids import Loaded
+    from ..inputs.relevance import Relevance
+    from ..io import epic as submission
+    from ..io.epic import sentence_columns
+    from ..io.load import load
+    from ..results.render import for_terminal
+    from .output import check_targets
+
+    check_targets({"--out": out}, [scores])
+    annotations = Relevance.from_epic(epic)
+    if not isinstance(loaded := load(scores, **given(flags, TEXT)), Loaded):
+        raise InputError(
+            f"{scores} must hold a matrix of scores, but holds a {type(loaded).__name__}."
+        )
+    matrix = sentence_columns(scores, loaded, annotations)
+    submission.write(out, matrix, annotations, sls_pt=sls_pt, sls_tl=sls_tl, sls_td=sls_td)
+    click.echo(
+        f"Wrote {for_terminal(out)}: {matrix.shape[0]:,} clips, "
+        f"{matrix.shape[1]:,} sentences, supervision levels "
+        f"--sls-pt {sls_pt} --sls-tl {sls_tl} --sls-td {sls_td}."
+    )

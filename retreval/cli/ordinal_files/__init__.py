@@ -1,1 +1,0 @@
-"""What `retreval ordinal` does with its tables."""

@@ -1,1 +1,0 @@
-"""Whether one system is better than another on the same queries."""

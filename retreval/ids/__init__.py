@@ -1,1 +1,0 @@
-"""Inputs that name their queries and items, and how two of them are matched."""

@@ -1,1 +1,0 @@
-"""Runs and qrels: files with one line a (query, item) pair."""

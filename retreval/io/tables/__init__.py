@@ -1,1 +1,0 @@
-"""Matrices and labels in CSV, TSV and plain text."""

@@ -1,0 +1,123 @@
+"""Opening what earlier releases pickled: a `Result`, a comparison or a `Relevance`.
+
+A pickle names its classes by module, and their fields by name. The modules that have gone since
+are made up here when a pickle asks for one, so no other file keeps an old name.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, TypeAlias
+
+State: TypeAlias = dict[str, Any]  # an object's fields, as they were pickled
+
+# For each module that has gone: where its names are now.
+_MOVED: dict[str, dict[str, str]] = {
+    "ids": {},
+    "ids.entries": {"Entries": "old_pickles:_Entries"},
+    "metrics.average_precision": dict.fromkeys(
+        ["average_precision", "graded_average_precision"], "old_pickles:_Code"
+    ),
+    "metrics.counts": dict.fromkeys(["precision", "recall"], "old_pickles:_Code"),
+    "metrics.metric": {"Definition": "old_pickles:_Code", "Metric": "metrics.registry:Metric"},
+    "records": {},
+    "records.findings": {
+        "Contest": "results.significance:MetricComparison",
+        "Difference": "results.significance:Difference",
+        "Method": "results.significance:Method",
+    },
+    "records.outcome": {"Direction": "results.result:Direction", "Queries": "inputs.ids:Queries"},
+    "relevance": {},
+    "relevance.label_sets": {"LabelSets": "inputs.label_sets:LabelSets"},
+    "relevance.labels": {"EqualLabels": "inputs.labels:EqualLabels"},
+    "relevance.pairs": {"Pairs": "inputs.pair_sources:Pairs"},
+    "relevance.relevance": {"Relevance": "inputs.relevance:Relevance"},
+}
+_MOVED["report"] = {**_MOVED["records.findings"], "Report": "results.report:Report"}
+_MOVED["result"] = {**_MOVED["records.outcome"], "Result": "results.result:Result"}
+
+
+class StandInModules:
+    """An importer of the modules that have gone."""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        package, _dot, module = name.partition(".")
+        if package != __package__ or module not in _MOVED:
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        for name, home in _MOVED[module.__name__.partition(".")[2]].items():
+            current = _find(home)
+            if name in _REBUILDERS:
+                current = _migrating(current, _REBUILDERS[name])
+            setattr(module, name, current)
+
+
+def install() -> None:
+    """Let `pickle` import the modules that have gone."""
+    sys.meta_path.append(StandInModules())  # type: ignore[arg-type]
+
+
+def _find(home: str) -> Any:
+    module, name = home.split(":")
+    return getattr(import_module(f".{module}", __package__), name)
+
+
+def _migrating(current: type, rebuild: Callable[[State], object]) -> type:
+    """Return a stand-in whose objects become `current`'s once their old fields have been read."""
+
+    def set_state(self: object, state: State) -> None:
+        vars(self).update(vars(rebuild(state)))
+        object.__setattr__(self, "__class__", current)
+
+    return type(current.__name__, (current,), {"__setstate__": set_state})
+
+
+class _Code:
+    """A metric's code, which is looked up again by the metric's name."""
+
+
+class _Entries:
+    """The other reading of qrels that could also be a run."""
+
+    def __new__(cls, query_ids: Any, bounds: Any, documents: Any, scores: Any) -> Any:
+        return _find("inputs.run:Run")(bounds, scores, query_ids, entry_ids=documents)
+
+
+def _metric(state: State) -> object:
+    stored = state["definition"]  # a name, or a whole definition
+    definition = _find("metrics.registry:DEFINITIONS")[getattr(stored, "name", stored)]
+    chosen = {name: state[name] for name in ("options", "rel", "cutoff")}
+    return _find("metrics.registry:Metric")(definition, **chosen)
+
+
+def _result(state: State) -> object:
+    fields = [state[name] for name in ("_settings", "_directions", "_queries", "engine")]
+    return _find("results.result:Result")(*fields)
+
+
+def _relevance(state: State) -> object:
+    names = (state["row_ids"], state["column_ids"])
+    origins = state.get("_id_origins", ("given", "given"))
+    return _find("inputs.relevance:Relevance")(
+        state["_source"],
+        ids=tuple(map(_find("inputs.ids:Ids"), names, origins)),
+        ignored=state["_ignored"],
+        one_set=state["_one_set"],
+        is_qrels=state["_judged_only"],
+        sentence_rows=state["sentence_rows"],
+        as_run=state.get("_as_scores"),
+        protocol=state.get("_protocol"),
+    )
+
+
+# The classes whose fields have changed, and what rebuilds each from its old ones.
+_REBUILDERS = {"Metric": _metric, "Result": _result, "Relevance": _relevance}

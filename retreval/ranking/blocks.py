@@ -1,0 +1,146 @@
+"""The scores of a range of queries, in the forms that a ranker can take."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..backends import Array, Backend
+from ..backends.arrays import MAX_SIDE
+from .contract import Best, Probes, Ranks, Rows
+from .engine import Engine
+
+UNJUDGED = -1
+
+
+class Block(ABC):
+    @property
+    @abstractmethod
+    def lengths(self) -> int | np.ndarray:
+        """How many items each query ranks."""
+
+    @abstractmethod
+    def part(self, start: int, stop: int) -> Block: ...
+
+    @abstractmethod
+    def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks: ...
+
+
+class WholeBlock(Block):
+    """Every query has a score for every item."""
+
+    @abstractmethod
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> WholeBlock:
+        """These queries, with all the items in this order."""
+
+    @abstractmethod
+    def best(self, engine: Engine, counts: np.ndarray, lower_is_better: bool) -> Best:
+        """At least that many of each query's best scores."""
+
+
+class HeldBlock(WholeBlock):
+    """Its scores are all in memory at once, by the time that they are ranked."""
+
+    @property
+    @abstractmethod
+    def values(self) -> Array:
+        """(queries, items), of any library and strides."""
+
+    @property
+    @abstractmethod
+    def lengths(self) -> int: ...
+
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> MatrixBlock:
+        cells = (backend.asarray(queries[:, None]), backend.asarray(items))
+        return MatrixBlock(backend.asarray(self.values)[cells])
+
+    def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
+        return engine.rank(Rows(self.values), probes, lower_is_better)
+
+    def best(self, engine: Engine, counts: np.ndarray, lower_is_better: bool) -> Best:
+        keeper = engine.keeper(np.minimum(counts, self.lengths), lower_is_better)
+        keeper.offer(self.values, 0, 0, is_last=True)
+        return keeper.best()
+
+
+class MatrixBlock(HeldBlock):
+    def __init__(self, values: Array) -> None:
+        self._values = values
+
+    @property
+    def values(self) -> Array:
+        return self._values
+
+    @property
+    def lengths(self) -> int:
+        return int(self._values.shape[1])
+
+    def part(self, start: int, stop: int) -> MatrixBlock:
+        is_whole = stop - start == self._values.shape[0]
+        return self if is_whole else MatrixBlock(self._values[start:stop, :])
+
+
+@dataclass(eq=False)
+class ListBlock(Block):
+    """Each query has its own items, on the host. Among equal scores, the earlier ranks first."""
+
+    bounds: np.ndarray
+    scores: np.ndarray
+    items: np.ndarray | None  # each score's item, or UNJUDGED. None: its place in the list
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    def part(self, start: int, stop: int) -> ListBlock:
+        span = slice(self.bounds[start], self.bounds[stop])
+        items = None if self.items is None else self.items[span]
+        return ListBlock(self.bounds[start : stop + 1] - span.start, self.scores[span], items)
+
+    def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
+        rows, backend = Rows(self.scores, self.bounds), engine.backend
+        if self.items is None:
+            return engine.rank(rows, probes, lower_is_better)
+        take, positions = backend.take, probes.positions()
+        candidates = np.flatnonzero(self.items != UNJUDGED)
+        queries = self.bounds.searchsorted(candidates, "right") - 1
+        wanted = backend.asarray(queries * MAX_SIDE + self.items[candidates])
+        cells = probes.spread(backend.arange(len(probes)) * MAX_SIDE) + take(
+            probes.items, positions
+        )
+        cells = backend.xp.concat(
+            [cells, backend.constant(2**63 - 1, "int64")]
+        )  # so any search ends
+        entry = backend.search(cells, wanted)
+        matched = backend.to_numpy(backend.positions(take(cells, entry) == wanted))
+        origins = take(positions, take(entry, backend.asarray(matched)))
+        listed = candidates[matched]
+        places = backend.asarray(listed - self.bounds[queries[matched]])
+        retrieved = probes.renumbered(listed.searchsorted(self.bounds), places, origins)
+        return engine.rank(rows, retrieved, lower_is_better).traced_to(backend, origins)
+
+
+def rank_renumbered(
+    block: Block, engine: Engine, probes: Probes, numbers: np.ndarray, lower_is_better: bool
+) -> Ranks:
+    """Rank in a block that has item i at `numbers[i]`, or lacks it if that is negative."""
+    backend = engine.backend
+    positions = probes.positions()
+    items = numbers[backend.to_numpy(backend.take(probes.items, positions))]
+    kept = np.flatnonzero(items >= 0)
+    queries = probes.bounds.searchsorted(kept, "right") - 1
+    order = kept[np.argsort(queries * MAX_SIDE + items[kept], kind="stable")]
+    origins = backend.take(positions, backend.asarray(order))
+    moved = probes.renumbered(
+        kept.searchsorted(probes.bounds), backend.asarray(items[order]), origins
+    )
+    return block.rank(engine, moved, lower_is_better).traced_to(backend, origins)
+
+
+def take_cells(values: Array, rows: slice | np.ndarray, columns: slice | np.ndarray) -> Array:
+    """A view if both are slices. Any library takes numpy's indices."""
+    if isinstance(rows, np.ndarray) and isinstance(columns, np.ndarray):
+        return values[rows[:, None], columns]
+    return values[rows, columns]

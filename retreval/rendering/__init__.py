@@ -1,1 +1,0 @@
-"""Results and comparisons as tables, in every output format."""

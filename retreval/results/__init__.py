@@ -1,0 +1,1 @@
+"""What an evaluation or a comparison found, and how it is shown."""

@@ -1,1 +1,0 @@
-"""Intervals and tests on per-query values, by query or by group."""

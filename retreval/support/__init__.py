@@ -1,1 +1,0 @@
-"""What any command or long call needs: whole files, and a progress bar."""
