@@ -9,6 +9,7 @@ import click
 
 from ..choices import (
     BACKENDS,
+    CHECK_NAMES,
     DIRECTIONS,
     EMPTY_RULES,
     FORMATS,
@@ -39,6 +40,7 @@ def switch(name: str, help: str) -> click.Option:
 RELEVANCE = [
     file("--relevance", "Grades, one for each score; or qrels."),
     option("--epic", metavar="FOLDER", help="The EPIC-KITCHENS-100 retrieval annotations."),
+    option("--only", choices=("verbs", "nouns"), help="With --epic, grade by these alone."),
     file("--oxford", "Revisited Oxford's or Paris's ground truth, a .pkl file."),
     option("--setting", choices=OXFORD_SETTINGS, help="Of --oxford.  [default: medium]"),
     file("--query-labels", "One label a query; equal labels are relevant."),
@@ -75,6 +77,15 @@ DEFINITION = [
     switch("exclude-self", "Whether to remove the diagonal, or the pairs of equal id."),
     switch("judged-only", "Whether only judged items take a rank, as under trec_eval's -J."),
     switch("lower-is-better", "Whether the scores are distances."),
+]
+CHECKS = [
+    option(
+        "--accept",
+        choices=CHECK_NAMES,
+        metavar="NAME",
+        multiple=True,
+        help="Turn off the check of that name, which its message gives. Repeat it for more.",
+    )
 ]
 ENGINE = [
     option("--backend", choices=BACKENDS, default="auto", help="The array library."),

@@ -48,6 +48,7 @@ class Files:
 
     relevance: str | None
     epic: str | None
+    only: str | None
     oxford: str | None
     setting: OxfordSetting | None
     query_labels: str | None
@@ -76,6 +77,7 @@ class Files:
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} each say what is relevant. Keep one.")
         for flag, needed in (
+            ("only", "epic"),
             ("setting", "oxford"),
             ("item_labels", "query_labels"),
             ("query_cameras", "query_labels"),

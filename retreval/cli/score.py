@@ -7,10 +7,9 @@ from typing import Any
 import click
 
 from .flags import (
+    CHECKS,
     DEFINITION,
     ENGINE,
-    OUTPUT,
-    QUERIES,
     RELEVANCE,
     RESCORING_HELP,
     SIMILARITY,
@@ -20,6 +19,7 @@ from .flags import (
     given,
     option,
 )
+from .output_flags import OUTPUT, QUERIES
 from .printing import tell
 from .torchrun import on_first_rank
 
@@ -35,7 +35,7 @@ _CURVES = [option("--curves", is_flag=True, help="Keep the curves in --save, for
 @command_with(
     relevance=RELEVANCE,
     embeddings_in_place_of_scores=_EMBEDDINGS,
-    definition=DEFINITION + _RESCORING,
+    definition=DEFINITION + _RESCORING + CHECKS,
     output=OUTPUT + QUERIES + _CURVES,
     text_files=TEXT,
     engine=ENGINE,

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from ..io.failures import blaming_the_file
 from ..io.named_columns import Table, read_table
 from .ids import Ids
 from .pair_sources import Pairs, pairs_of_indices
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 CLIPS_FILE = "EPIC_100_retrieval_test.csv"
 SENTENCES_FILE = "EPIC_100_retrieval_test_sentence.csv"
@@ -101,6 +104,19 @@ def _nouns(clips: Table) -> list[frozenset[int]]:
             )
         classes[cell] = frozenset(map(int, cell[1:-1].split(",")))
     return [classes[cell] for cell in cells]
+
+
+def clip_annotations(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """Return every column of the clips' file, by narration id. Whole numbers are integers."""
+    import pandas as pd
+
+    clips = read_table(Path(folder, CLIPS_FILE), required=("narration_id",))
+    columns = {}
+    for position, name in enumerate(clips.names):
+        if name and position != clips.position("narration_id"):
+            cells = clips.cells[:, position]
+            columns[name] = cells.astype(np.int64) if all(map(str.isdecimal, cells)) else cells
+    return pd.DataFrame(columns, index=pd.Index(clips.text("narration_id"), name="narration_id"))
 
 
 def annotation_column(folder: str | os.PathLike[str], name: str) -> tuple[np.ndarray, np.ndarray]:
