@@ -93,6 +93,7 @@ AVERAGED = [
     *("graded_mAP", "mAP", "mAP@3", "mAP@R", "mAP(norm=min)@2", "mAP(rel=1)", "DCG", "DCG@2"),
     *("nDCG", "nDCG@R", "nDCG@4", "nDCG(gain=exp)@3", "P@1", "P@R", "P@50", "P(rel=0.5)@3"),
     *("recall@3", "recall(norm=min)@2", "hit@1", "hit@3", "hit(rel=1)@R", "MRR", "MRR@2"),
-    "mean_rank",
+    *("mean_rank", "median_rank", "mAP(rule=trapezoid)", "mAP(norm=hits)", "mAP(norm=hits)@1"),
+    *("mAP(norm=hits)@3", "mAP(norm=hits,rel=1)@R"),
 ]
-EVERY = [*AVERAGED, "mAP(norm=hits)@3", "mAP(rule=trapezoid)", "median_rank", "mINP"]
+EVERY = [*AVERAGED, "mINP"]

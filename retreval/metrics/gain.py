@@ -8,7 +8,7 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.ranking import Cutoff, Levels, Ranking, Weight, reciprocal, sum_between
+from ..ranking.ranking import Cutoff, Levels, Ranking, Weight, sum_between
 from ..ranking.reductions import Factor, gains
 
 _FACTORS = {"linear": Factor.GRADE, "exp": Factor.EXPONENTIAL}
@@ -65,12 +65,18 @@ def expected_reciprocal_rank(ranking: Ranking, cutoff: Cutoff, max: float) -> Ar
             f"{ranking.highest_grade:g}. Ask for ERR(max={ranking.highest_grade:g})."
         )
     xp, grades = ranking.backend.xp, ranking.grades_or_ones()
+    if ranking.ties is not None and ranking.grades is not None:
+        # Lower grades go first in a tie group, whatever the order of their items.
+        order = ranking.backend.order_by(ranking.group_bounds[0], grades)
+        grades = ranking.backend.take(grades, order)
     satisfies = gains(xp, grades, Factor.EXPONENTIAL) / 2**max
     # The product over the earlier entries is a running sum of logarithms.
     losses = -xp.log(1 - 2.0 ** (grades - max) + 2**-max)
     of_losses = ranking.changed(listed_grades=losses, order=ranking.entries)
     lost = of_losses.grades_before(ranking.entries, ranking.offsets, max * math.log(2))
-    return ranking.sum_by_rank(reciprocal, cutoff, satisfies * xp.exp(-lost))
+    ranks = ranking.mean_ranks()
+    is_within = ranks <= ranking.spread(ranking.depth(cutoff))
+    return ranking.sum_per_query(ranking.where(is_within, satisfies * xp.exp(-lost) / ranks, 0.0))
 
 
 @lru_cache(maxsize=64)

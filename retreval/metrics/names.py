@@ -23,6 +23,29 @@ _TREC_NAME = re.compile(
 )
 
 
+_CALL = re.compile(r"(?P<name>[\w-]+)(?:\((?P<options>[^()]*)\))?")
+
+
+def parse_call(text: str) -> tuple[str, dict[str, str]] | None:
+    """Split `name(option=value,…)` into its name and options, or return None for another form.
+
+    White space is dropped. The name keeps its letter case; options and values become lower case.
+
+    >>> parse_call("TAR(FAR = 1e-4)")
+    ('TAR', {'far': '1e-4'})
+    """
+    match = _CALL.fullmatch("".join(text.split()))
+    if match is None:
+        return None
+    options: dict[str, str] = {}
+    for pair in filter(None, (match["options"] or "").lower().split(",")):
+        key, _, value = pair.partition("=")
+        if key in options:
+            raise InputError(f"{text!r} gives an option twice. Keep one.")
+        options[key] = value
+    return match["name"], options
+
+
 class Spelling(NamedTuple):
     definition: Definition
     needs_cutoff: bool = False

@@ -6,16 +6,16 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.ranking import Cutoff, Levels, Ranking, reciprocal
+from ..ranking.ranking import Cutoff, Levels, Ranking, Weight, reciprocal, sum_between
 from ..ranking.reductions import Factor
+from .ranks import last_rank
 
 
 def precision(ranking: Ranking, cutoff: Cutoff, norm: str = "k") -> Array:
     """h(k) / k, even where the gallery is shorter than k; or h(k) / min(k, r(R))."""
     hits, depth = ranking.hits(cutoff), ranking.depth(cutoff)
     if norm == "last":
-        has_all = hits == ranking.relevant_count
-        depth = ranking.backend.xp.where(has_all, ranking.end_rank(is_last=True), depth)
+        depth = ranking.backend.xp.minimum(last_rank(ranking), depth)
     return hits / depth
 
 
@@ -45,9 +45,74 @@ def average_precision(
         total += ranking.sum_by_rank(_trapezoid_rest, None)
     else:
         total = ranking.sum_by_rank(reciprocal, cutoff, Factor.HITS)
-    if norm == "hits":
-        return ranking.ratio(total, ranking.hits(cutoff))
-    return total / divisor(ranking, cutoff, norm)
+    if norm != "hits":
+        return total / divisor(ranking, cutoff, norm)
+    per_hit = ranking.ratio(total, ranking.hits(cutoff))
+    if ranking.ties is None or cutoff is None:
+        return per_hit
+    return _mean_per_hit(ranking, cutoff, total, per_hit)
+
+
+def _mean_per_hit(ranking: Ranking, cutoff: Cutoff, total: Array, per_hit: Array) -> Array:
+    """The exact mean of S(k) / h(k) over the orders within ties.
+
+    `total` is the mean of S(k). `per_hit` is right for a query unless k cuts through a tie group
+    that holds relevant items. Then h(k) depends on how many of them are drawn into the group's
+    ranks up to k, so each such number is weighed by its chance.
+    """
+    assert ranking.ties is not None
+    backend, xp = ranking.backend, ranking.backend.xp
+    last = ranking.depth(cutoff)
+    start, size = map(ranking.floats, ranking.ties)
+    entry_last = ranking.spread(last)
+    chosen = backend.positions((start <= entry_last) & (entry_last < start + size - 1))
+    cut = ranking.select(chosen)
+    if not cut.size:
+        return per_hit
+
+    # From here on, every array has one value for each entry of a cut group.
+    start, size = backend.take(start, chosen), backend.take(size, chosen)
+    slots = cut.spread(last) - start + 1
+    relevant = cut.spread(cut.floats(cut.offsets[1:] - cut.offsets[:-1]))
+    place = cut.floats(cut.places())
+    earlier = cut.floats(backend.take(ranking.places(), chosen)) - place
+
+    def sum_of(weight: Weight, after: Array, through: Array) -> Array:
+        edges = [backend.cast(xp.maximum(edge, 0 * edge), "int64") for edge in (after, through)]
+        return sum_between(backend, weight, *edges, ranking.deepest)
+
+    def log_falling(top: Array, count: Array) -> Array:
+        return sum_of(_logarithm, top - count, top)
+
+    def chance_of(drawn: Array) -> Array:
+        """The hypergeometric chance that just so many relevant items fall into the slots."""
+        ways = log_falling(relevant, drawn) - log_falling(drawn, drawn)
+        ways += log_falling(slots, drawn) + log_falling(size - slots, relevant - drawn)
+        is_possible = (drawn <= slots) & (relevant - drawn <= size - slots)
+        return cut.where(is_possible, xp.exp(ways - log_falling(size, relevant)), 0.0)
+
+    # A relevant item at rank i adds (earlier + 1) / i, and 1 / i for each other one above it.
+    reciprocals = sum_of(reciprocal, start - 1, start - 1 + slots)
+    alone = (earlier + 1) * reciprocals
+    paired = slots - start * reciprocals
+
+    def group_sum(count: Array, among: Array) -> Array:
+        """The group's mean part of S(k), with `count` relevant items in `among` ranks."""
+        return count / among * (alone + cut.ratio(count - 1, among - 1) * paired)
+
+    earlier_sum = cut.spread(total) - group_sum(relevant, size)
+    # The group's j-th entry stands for j drawn items, and its first also for none.
+    drawn = place + 1
+    some = chance_of(drawn)
+    none = backend.mask(chance_of(0 * drawn), place == 0)
+    values = some * (earlier_sum + group_sum(drawn, slots)) / (earlier + drawn)
+    values += none * cut.ratio(earlier_sum, earlier)
+    chances = cut.sum_per_query(some + none)
+    return xp.where(chances > 0, cut.sum_per_query(values) / chances, per_hit)
+
+
+def _logarithm(xp: Any, ranks: Array) -> Array:
+    return xp.log(ranks)
 
 
 def graded_average_precision(ranking: Ranking, accept_above_one: bool = False) -> Array:

@@ -57,8 +57,7 @@ def first_rank(ranking: Ranking) -> Array:
 
 def inverse_negative_penalty(ranking: Ranking) -> Array:
     """R / r(R), and 0 if a relevant item was not retrieved."""
-    count = ranking.relevant_count
-    return ranking.where(ranking.hits(None) == count, count / ranking.end_rank(is_last=True), 0.0)
+    return ranking.relevant_count / last_rank(ranking)
 
 
 def area_under_roc(ranking: Ranking) -> Array:
@@ -79,13 +78,15 @@ def _rank_itself(xp: Any, ranks: Array) -> Array:
 def rank_of(ranking: Ranking, number: Array | int) -> Array:
     """r(number), infinite if it was not retrieved. With ties averaged, its mean."""
     ranking = ranking.dense()
-    if ranking.ties is None:
-        return ranking.nth(ranking.ranks, number, math.inf)
-    first, stop = ranking.group_bounds
-    # On average, a group's relevant items cut it into equal parts.
-    spacing = ranking.floats(ranking.ties.size + 1) / ranking.floats(stop - first + 1)
-    within = ranking.floats(ranking.entries - first + 1) * spacing
-    return ranking.nth(ranking.floats(ranking.ties.start - 1) + within, number, math.inf)
+    return ranking.nth(ranking.mean_ranks(), number, math.inf)
+
+
+def last_rank(ranking: Ranking) -> Array:
+    """r(R), infinite if it was not retrieved. With ties averaged, its mean."""
+    count = ranking.relevant_count
+    if ranking.ties is not None:
+        return rank_of(ranking, ranking.backend.cast(count, "int64"))
+    return ranking.where(ranking.hits(None) == count, ranking.end_rank(is_last=True), math.inf)
 
 
 def _first_group(ranking: Ranking) -> tuple[Array, Array, Array]:

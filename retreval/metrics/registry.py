@@ -24,7 +24,6 @@ _GAINS = {"gain": ("linear", "exp")}
 class Variant(NamedTuple):
     """What one choice of an option rules out."""
 
-    averages_ties: bool = True
     stands_alone: bool = False  # it takes neither a cutoff nor another option
 
 
@@ -53,17 +52,13 @@ class Definition:
     # How deep it looks where it has no cutoff: to the last or the first relevant item, or to the
     # last of grade 1.
     looks_to: Literal["last", "first", "grade 1"] = "last"
-    averages_ties: bool = True
     finds: str = "relevant item"  # what an empty query lacks
     is_fraction: bool = True  # at most 1, so that it may be printed as a percentage
     is_rank: bool = False  # lower is better, and an empty query cannot count as 0
     median: bool = False  # the figure is the median over queries, not the mean
 
 
-_AP_VARIANTS = {
-    ("norm", "hits"): Variant(averages_ties=False),
-    ("rule", "trapezoid"): Variant(averages_ties=False, stands_alone=True),
-}
+_AP_VARIANTS = {("rule", "trapezoid"): Variant(stands_alone=True)}
 
 _MEAN_RANK = Definition(
     "mean_rank", first_rank, "refused", looks_to="first", is_fraction=False, is_rank=True
@@ -86,15 +81,14 @@ _ALL = (
         precision,
         "required",
         options={"norm": ("k", "last")},
-        variants={("norm", "last"): Variant(averages_ties=False)},
     ),
     Definition("recall", recall, "required", options={"norm": ("R", "min")}),
     Definition("F1", f1, "required"),
     Definition("hit", hit, "required"),
     Definition("MRR", reciprocal_rank, looks_to="first"),
     _MEAN_RANK,
-    replace(_MEAN_RANK, name="median_rank", median=True, averages_ties=False),
-    Definition("mINP", inverse_negative_penalty, "refused", averages_ties=False),
+    replace(_MEAN_RANK, name="median_rank", median=True),
+    Definition("mINP", inverse_negative_penalty, "refused"),
     Definition(
         "AUC",
         area_under_roc,
@@ -108,7 +102,6 @@ _ALL = (
         expected_reciprocal_rank,
         parameters={"max": Parameter(4, 0, 1000)},
         graded=True,
-        averages_ties=False,
     ),
     Definition(
         "bpref",
@@ -116,11 +109,8 @@ _ALL = (
         "refused",
         reads_judgments=True,
         sees_judged_only=True,
-        averages_ties=False,
     ),
-    Definition(
-        "infAP", inferred_average_precision, "refused", reads_judgments=True, averages_ties=False
-    ),
+    Definition("infAP", inferred_average_precision, "refused", reads_judgments=True),
     Definition("judged", judged_share, reads_judgments=True, is_of_relevance=False),
 )
 
@@ -172,7 +162,7 @@ class Metric:
 
     @property
     def averages_ties(self) -> bool:
-        return self.definition.averages_ties and all(v.averages_ties for v in self.variants)
+        return True
 
     @property
     def finds(self) -> str:

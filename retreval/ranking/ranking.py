@@ -315,12 +315,38 @@ class Ranking(RankedEntries):
         picked = backend.take(values, backend.mask(entry, exists))
         return self.where(exists, self.floats(picked), otherwise)
 
-    def count_above(self, others: Ranking) -> Array:
-        """For each entry, how many of its query's entries in `others` rank above it, as float64."""
+    def count_around(self, others: Ranking) -> tuple[Array, Array]:
+        """For each entry, how many of `others` are above it, and how many level with it; float64.
+
+        Level means in its tie group where ties are averaged, and otherwise the same item.
+        """
+        ours, theirs = self._group_keys(), others._group_keys()
+        first = self.backend.search(theirs, ours)
+        stop = self.backend.search(theirs, ours, "right")
+        return self.floats(first - self.spread(others.offsets[:-1])), self.floats(stop - first)
+
+    def _group_keys(self) -> Array:
+        """Ascending int64 keys that are equal within a tie group, and nowhere else."""
         backend = self.backend
+        starts = self.ranks if self.ties is None else self.ties.start
         bases = backend.arange(self.queries) * (self.deepest + 1)
-        ours, theirs = (of.spread(bases) + backend.cast(of.ranks, "int64") for of in (self, others))
-        return self.floats(backend.search(theirs, ours) - self.spread(others.offsets[:-1]))
+        return self.spread(bases) + backend.cast(starts, "int64")
+
+    def shares_above(self) -> Array:
+        """For each entry, the mean share of its tie group's other items that stand above it.
+
+        A group's m entries cut those items into m + 1 parts, which are equal on average.
+        """
+        first, stop = self.group_bounds
+        return self.floats(self.entries - first + 1) / self.floats(stop - first + 1)
+
+    def mean_ranks(self) -> Array:
+        """For a query's j-th entry, r(j) as float64; with ties averaged, its expected value."""
+        if self.ties is None:
+            return self.floats(self.ranks)
+        first, stop = self.group_bounds
+        steps = self.floats(self.entries - first + 1) * self.floats(self.ties.size + 1)
+        return self.floats(self.ties.start - 1) + steps / self.floats(stop - first + 1)
 
     def places(self) -> Array:
         """For each entry, how many of its query's entries come before it."""

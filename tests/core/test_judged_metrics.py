@@ -27,11 +27,11 @@ AVERAGED = [
     "F1@3",
     "F1(rel=2)@R",
     "nDCG@3",
+    "bpref",
+    "bpref(rel=2)",
 ]
 EVERY = [
     *AVERAGED,
-    "bpref",
-    "bpref(rel=2)",
     "infAP",
     "infAP(rel=2)",
     "ERR(max=2)@3",
@@ -354,7 +354,6 @@ def test_a_different_metric_is_never_offered_as_the_nearest(name):
         ([[1, 2]], [[1, 0]], {"metrics": "ERR(rel=2)"}, "refuses rel"),
         ([[1, 2]], [[1, 0]], {"metrics": "ndcg_cut"}, "needs a cutoff"),
         ([[1, 2]], [[1, 0]], {"metrics": "Rprec@5"}, "takes no cutoff"),
-        ([[1, 2]], [[1, 0]], {"metrics": "bpref", "ties": "average"}, "no closed form"),
         ([[1, 2]], [[1, 1]], {"metrics": "AUC"}, "No row has a pair"),
         (
             {"q": ["z"]},
