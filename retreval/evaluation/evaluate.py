@@ -17,6 +17,7 @@ from ..choices import (
     PROTOCOL_NAMES,
     SIDES,
     TIE_RULES,
+    Accept,
     BackendName,
     Directions,
     EmptyRule,
@@ -82,6 +83,7 @@ class Options:
     threads: int | None = None
     progress: bool | None = None
     curves: bool = False
+    accept: Accept = None
 
 
 Options.__init__.__qualname__ = "evaluate"  # which a TypeError for a misspelt keyword names

@@ -289,6 +289,7 @@ class Queries:
     only_in_run: int = 0
     # With `indexes`, (rows of the table,): the position of each row's query among the queries.
     query_of_row: np.ndarray | None = None
+    run_depth: int | None = None  # the length of the longest list, if the scores were a run
 
     def ids(self, direction: str) -> np.ndarray | None:
         return self.row_ids if direction == "rows" else self.column_ids
