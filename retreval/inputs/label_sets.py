@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,17 @@ Sets: TypeAlias = list[frozenset[int]]
 # For each direction: about 100 MB. Above it, the lists are made again for each block.
 _MOST_KEPT_PAIRS = 8_000_000
 _BUILT_AT_ONCE = 64 * MEGABYTE
+# Most labels come in these types, which need no slower look.
+_PLAIN_LABELS = frozenset({int, str})
+_PLAIN_COLLECTIONS = (list, tuple, set, frozenset)
+
+
+class Membership(NamedTuple):
+    """Which labels each of some sets holds, as the parts of a CSR matrix of (sets, labels)."""
+
+    indptr: np.ndarray  # (sets + 1,): where each set's labels begin
+    indices: np.ndarray  # (entries,): the labels, set by set
+    shape: tuple[int, int]
 
 
 class LabelSets(CachingPairSource):
@@ -32,31 +43,27 @@ class LabelSets(CachingPairSource):
     bytes_per_cell = 40
 
     def __init__(self, kinds: Sequence[tuple[Sets, Sets]], graded: bool) -> None:
-        from scipy.sparse import csr_array
-
-        super().__init__((len(kinds[0][0]), len(kinds[0][1])))
+        first_query_sets, first_item_sets = kinds[0]
+        super().__init__((len(first_query_sets), len(first_item_sets)))
         self._graded = graded
-        self._classes = [
-            number_values([zip(*side, strict=True)])[0] for side in zip(*kinds, strict=True)
-        ]
+        self._classes = []  # for each side, the class of each query or item
+        for side in zip(*kinds, strict=True):
+            self._classes += number_values([zip(*side, strict=True)])
         examples = [np.unique(classes, return_index=True)[1] for classes in self._classes]
 
-        def membership(sets: Sets, width: int) -> Any:
-            labels = np.fromiter(chain.from_iterable(sets), np.int64)
-            bounds = bounds_of(np.array([len(members) for members in sets]))
-            return csr_array((np.ones(labels.size), labels, bounds), shape=(len(sets), width))
-
-        self._members = []  # for each kind and side, classes × labels
+        self._members = []  # for each kind and side, the labels of each class
         for sides in kinds:
             distinct = [
-                [sets[at] for at in firsts] for sets, firsts in zip(sides, examples, strict=True)
+                [sets[at] for at in firsts.tolist()]
+                for sets, firsts in zip(sides, examples, strict=True)
             ]
-            width = max(chain.from_iterable(chain(*distinct)), default=0) + 1
-            self._members.append([membership(sets, width) for sets in distinct])
+            label_count = max(chain.from_iterable(chain(*distinct)), default=0) + 1
+            self._members.append([_membership(sets, label_count) for sets in distinct])
 
     def _prepare(self, backend: Backend, axis: int) -> Listing | None:
         parts: list[Lists] = []
-        classes, pairs = self._classes[axis], 0
+        classes = self._classes[axis]
+        pairs = 0
         cost = self.shape[1 - axis] * self.bytes_per_cell
         for span in cut_evenly(classes.max() + 1, cost, _BUILT_AT_ONCE):
             parts.append(self._lists_of(backend, axis, np.arange(*span)))
@@ -72,21 +79,74 @@ class LabelSets(CachingPairSource):
         return Listing(self._lists_of(backend, axis, wanted), places)
 
     def _lists_of(self, backend: Backend, axis: int, classes: np.ndarray) -> Lists:
+        """The relevant items of these classes of queries."""
+        by_class = self._summed_jaccard(axis, classes)
+        item_classes = self._classes[1 - axis]
+        # Only a mask is spread over the items, since it has an eighth of the grades' bytes.
+        lists = Lists(backend, *backend.nonzero_in_rows((by_class > 0).take(item_classes, axis=1)))
+        if not self._graded:
+            return lists
+        row_starts = lists.spread(backend.arange(len(classes)) * by_class.shape[1])
+        cells = row_starts + backend.take(backend.asarray(item_classes), lists.items)
+        grades = backend.take(backend.asarray(by_class.ravel() / len(self._members)), cells)
+        return Lists(backend, lists.bounds, lists.items, grades)
+
+    def _summed_jaccard(self, axis: int, classes: np.ndarray) -> np.ndarray:
+        """The Jaccard index, summed over the kinds; shape (these classes, the items' classes)."""
         if axis not in self.cache:
-            self.cache[axis] = [sides[1 - axis].T.tocsr() for sides in self._members]
-        total: Any = None
-        for sides, items in zip(self._members, self.cache[axis], strict=True):
-            queries = sides[axis][classes]
-            shared = queries @ items
-            both = np.diff(queries.indptr).repeat(np.diff(shared.indptr))
-            both += np.diff(sides[1 - axis].indptr)[shared.indices]
-            shared.data /= both - shared.data
-            total = shared.toarray() if total is None else total + shared.toarray()
-        by_class = total / len(self._members) if self._graded else total > 0
-        return Lists(backend, *backend.nonzero_in_rows(by_class.take(self._classes[1 - axis], 1)))
+            self.cache[axis] = [_inverted(sides[1 - axis]) for sides in self._members]
+        width = self._members[0][1 - axis].shape[0]
+        total = np.zeros(len(classes) * width)
+        for sides, holders in zip(self._members, self.cache[axis], strict=True):
+            queries, items = sides[axis], sides[1 - axis]
+            cells, shared = _shared_labels(queries, classes, holders)
+            rows, columns = np.divmod(cells, width)
+            both = np.diff(queries.indptr)[classes][rows] + np.diff(items.indptr)[columns]
+            total[cells] += shared / (both - shared)
+        return total.reshape(len(classes), width)
+
+
+def _membership(sets: Sets, label_count: int) -> Membership:
+    bounds = bounds_of(np.array([len(labels) for labels in sets]))
+    labels = np.fromiter(chain.from_iterable(sets), np.int64)
+    return Membership(bounds, labels, (len(sets), label_count))
+
+
+def _inverted(members: Membership) -> Membership:
+    """For each label, the sets that hold it."""
+    set_count, label_count = members.shape
+    sets = np.arange(set_count).repeat(np.diff(members.indptr))
+    bounds = bounds_of(np.bincount(members.indices, minlength=label_count))
+    order = np.argsort(members.indices, kind="stable")
+    return Membership(bounds, sets[order], (label_count, set_count))
+
+
+def _shared_labels(
+    queries: Membership, classes: np.ndarray, holders: Membership
+) -> tuple[np.ndarray, np.ndarray]:
+    """The flat cells of (`classes`, the items' classes) that share labels, and how many each does.
+
+    `holders` lists the items' classes by label.
+    """
+    width = holders.shape[1]
+    starts = queries.indptr[classes]
+    sizes = queries.indptr[classes + 1] - starts
+    counts = np.zeros(len(classes) * width, np.min_scalar_type(sizes.max()))
+    # A round takes one label of each query, so no cell comes twice in it.
+    for place in range(sizes.max()):
+        rows = np.flatnonzero(sizes > place)
+        labels = queries.indices[starts[rows] + place]
+        firsts = holders.indptr[labels]
+        lengths = holders.indptr[labels + 1] - firsts
+        bounds = bounds_of(lengths)
+        entries = np.arange(bounds[-1]) + (firsts - bounds[:-1]).repeat(lengths)
+        counts[(rows * width).repeat(lengths) + holders.indices[entries]] += 1
+    cells = np.flatnonzero(counts > 0)
+    return cells, counts[cells]
 
 
 def sets_of_multi_hot(argument: str, matrix: np.ndarray) -> Sets:
+    """For each row of a matrix of 0 and 1, the columns that hold 1."""
     if cell := first_true_cell((matrix != 0) & (matrix != 1)):
         row, column = cell
         raise InputError(
@@ -109,11 +169,13 @@ def number_sets(arguments: Sequence[str], sides: Sequence[Any]) -> tuple[Sets, S
 
 
 def _split(labels: np.ndarray, counts: np.ndarray) -> Sets:
+    """Labels that are laid end to end, as sets of these sizes."""
     flat = labels.tolist()
     return [frozenset(flat[start:stop]) for start, stop in pairwise(bounds_of(counts).tolist())]
 
 
 def _label_lists(argument: str, side: Any) -> list[list[Any]]:
+    """Each entry's labels as a list, from any form in which users hold them."""
     if is_scipy_sparse(side):
         side = side.toarray()
     elif isinstance(side, list | tuple) and side and all(map(_is_row_of_flags, side)):
@@ -144,6 +206,11 @@ def _is_row_of_flags(row: Any) -> bool:
 
 
 def _as_list(labels: Any) -> list[Any]:
+    """One label, or a collection of them, as a list."""
+    if type(labels) in _PLAIN_LABELS:
+        return [labels]
+    if type(labels) in _PLAIN_COLLECTIONS and _PLAIN_LABELS.issuperset(map(type, labels)):
+        return list(labels)
     labels = _plain(labels)
     return [_plain(label) for label in labels] if _is_collection(labels) else [labels]
 
