@@ -2,66 +2,92 @@
 
 from __future__ import annotations
 
-import hashlib
+import pickle
+import sys
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+from functools import cache
 from typing import Any
 
+import llvmlite
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+
+from .cache import NotCompiled, load_code, may_compile, save_code
 
 # No kernel allocates, so none needs numba's runtime. Threads are the caller's: numba's own clash
 # with forked data loaders.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_SOURCES = hashlib.sha256(
-    b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-).hexdigest()
 
 
-class _Cache(FunctionCache):
-    """numba's own misses a change to a helper's file, and raises on a damaged file or full disk."""
+class _Cache(NullCache):
+    """Keeps one kernel's code in `cache.py`'s files.
 
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _SOURCES
+    numba's own cache misses a change to a helper's file. After a failed write, its index can also
+    point at the code of another number type.
+    """
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # unpickling damaged bytes can raise nearly anything
-            with suppress(OSError):
-                self.flush()
-            return None
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._name = f"{function.__module__}.{function.__qualname__}"
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(Exception):
-            super().save_overload(signature, compiled)
+    def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
+        """The cached code. numba compiles if this returns None."""
+        code = load_code(self._key(signature, context))
+        if code is not None:
+            # numba would first import all that it needs to compile, scipy's BLAS included.
+            return CompileResult._rebuild(context, *pickle.loads(code))
+        if not may_compile():
+            raise NotCompiled(self._name)
+        _announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, compiled: CompileResult) -> None:
+        if not compiled.library.has_dynamic_globals:  # addresses that only this process has
+            save_code(self._key(signature, compiled.target_context), dumps(compiled._reduce()))
+
+    def _key(self, signature: Any, context: Any) -> str:
+        """All that decides the code, beside the kernels' source."""
+        versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+        processor = context.codegen().magic_tuple()
+        return repr((self._name, str(signature), versions, processor))
+
+
+@cache
+def _announce_compiling() -> None:
+    """Say on a terminal, once a process, why the call is slow."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("Compiling retreval's CPU kernels. Later calls reuse them.", file=sys.stderr)
 
 
 def can_compile() -> bool:
+    """Whether numba's compiler is on."""
     return not numba.config.DISABLE_JIT
 
 
 def kernel(function: Callable[..., Any], **options: Any) -> Any:
-    """Compiled at the first call with each number type, and cached on disk."""
+    """Make a kernel: it is compiled at its first call with each number type, and cached on disk.
+
+    Its file must be in this package, because the cache notices changes only here.
+    """
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
-        compiled._cache = _Cache(function)
+    compiled._cache = _Cache(function)
     return compiled
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:
-    """Its sums are taken a vector at a time, in an order that only their length decides."""
+    """Make a kernel whose sums are vectorised, in an order that only their length decides."""
     return kernel(function, fastmath={"reassoc"})
 
 
 def helper(function: Callable[..., Any], **options: Any) -> Any:
-    """Called only by kernels, and cached as part of them."""
+    """Make a function that only kernels call. It is inlined, and cached as part of them."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
 
 
 def has_dense_rows(matrix: np.ndarray) -> bool:
+    """Whether the cells of each row are aligned and next to each other."""
     return matrix.flags.aligned and (matrix.strides[1] == matrix.itemsize or matrix.shape[1] == 1)
 
 

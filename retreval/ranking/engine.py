@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,29 +16,57 @@ from ..backends.arrays import device_of
 from ..backends.budget import MEGABYTE, parse_bytes
 from ..choices import KERNELS
 from ..errors import InputError, check_choice, option, warn
+from ..kernels import cache
 from . import sort
 from .contract import Keeper, Ranker
 from .reductions import Reducer
-from .sort import SelectingKeeper
+
+Done = TypeVar("Done")
 
 # Below this, sorting takes less time than loading the compiled kernels does.
 _COUNT_FROM_CELLS = 500_000
+# From this many cells a thread, one sort takes longer than compiling the kernels does.
+_COMPILE_FROM_CELLS = 500_000_000
+# The seconds that calls may lose to sorting before one of them compiles: about half of a compile.
+_COMPILE_AFTER_SECONDS = 5.0
 _HOST_MEMORY = 512 * MEGABYTE
 _GPU_MEMORY = 4000 * MEGABYTE
 
 
 class Engine(NamedTuple):
-    name: str
+    """What ranks one call's scores, where it runs, and what it may use."""
+
+    name: str  # as a result shows it, such as "torch:cpu:count"
     backend: Backend
     rank: Ranker
     reducer: Reducer
     keeper: Callable[[np.ndarray, bool], Keeper]  # from how many to keep, and `lower_is_better`
+    keeps_each_count: bool  # the keeper gives each query its own room, and not the largest one's
     active: Callable[[], AbstractContextManager[Any]]  # all work runs in this context
-    memory: int
+    memory: int  # the budget, in bytes
     threads: int
     # What ranking and the plain reductions take.
     bytes_per_cell: int
     bytes_per_probe: int
+    # The engine that takes over if a kernel is not compiled. None: the call waits for the compile.
+    stand_in: Engine | None = None
+    is_stand_in: bool = False
+
+    def run(self, work: Callable[[Engine], Done]) -> Done:
+        """Call `work` with this engine, or with its stand-in if that spares a wait for a compile.
+
+        `work` may be stopped and called again, so it must start afresh each time.
+        """
+        if self.stand_in is not None:
+            try:
+                with cache.without_compiling():
+                    return work(self)
+            except cache.NotCompiled:
+                pass
+            if not _claim_compile():
+                return self.stand_in.run(work)
+        with cache.losing_time() if self.is_stand_in else nullcontext():
+            return work(self)
 
 
 def choose_engine(
@@ -50,71 +78,127 @@ def choose_engine(
     memory: int | str | None = None,
     threads: int | None = None,
 ) -> Engine:
-    """`sample` lives where the scores do, and `cells` is how many of them are not in rank order."""
-    kernel, threads = check_choice("kernel", kernel, KERNELS), _thread_count(threads)
-    chosen, home = choose_backend(sample, backend, device), device_of(sample)
+    """The engine for one call, from `evaluate`'s arguments of these names.
+
+    `sample` lives where the scores do, and `cells` is how many of them are not in rank order.
+    """
+    kernel = check_choice("kernel", kernel, KERNELS)
+    threads = _thread_count(threads)
+    chosen = choose_backend(sample, backend, device)
     budget = _default_memory(chosen) if memory is None else parse_bytes(memory)
-    counts = _counts(kernel, chosen, cells)
-    device_part = [chosen.device_name] * (chosen.name != "numpy")
-    name = ":".join([chosen.name, *device_part, "count" if counts else "sort"])
-    if not home.startswith(("cpu", "cuda")):
-        name += f" (from {home})"
+    sorting = _sort_engine(chosen, sample, budget, threads)
 
-    if counts and not chosen.on_gpu:
-        from ..backends.compiled_backend import COMPILED
-        from .cpu import BYTES_PER_PROBE, CompiledKeeper, rank_by_counting
-        from .cpu_reductions import CompiledReducer
-
-        parts = (rank_by_counting, CompiledReducer(), CompiledKeeper, COMPILED.active)
-        return Engine(name, COMPILED, *parts, budget, threads, 0, BYTES_PER_PROBE)
-    keeper = partial(SelectingKeeper, chosen)
-    if counts:
-        from .cuda import BYTES_PER_PROBE
-        from .cuda_self_check import checked_kernels
-
-        kernels = checked_kernels(chosen)
-        streamed = 0 if home == chosen.device_name else max(sample.dtype.itemsize, 4)
-        return Engine(
-            name,
-            chosen,
-            kernels.rank,
-            kernels,
-            keeper,
-            kernels.active,
-            budget,
-            1,
-            streamed,
-            BYTES_PER_PROBE,
+    if kernel == "sort":
+        return sorting
+    if chosen.on_gpu:
+        # The CUDA kernel waits for its first run on a real card.
+        return _cuda_engine(sorting, sample) if kernel == "count" else sorting
+    if kernel == "auto":
+        return _automatic_cpu_engine(sorting, sample, cells, threads)
+    counting = _compiled_engine(sorting, sample, threads)
+    if counting is None:
+        warn(
+            option("kernel", "count"),
+            " needs numba's compiler, which NUMBA_DISABLE_JIT turns off, so the scores are sorted.",
         )
+    return counting or sorting
+
+
+def _automatic_cpu_engine(sorting: Engine, sample: Array, cells: int, threads: int) -> Engine:
+    """Count where that pays, but wait for a compile only once sorting has cost a share of one."""
+    if cells < _COUNT_FROM_CELLS:
+        return sorting
+    stand_in = sorting._replace(is_stand_in=True)
+    compiles = cells >= _COMPILE_FROM_CELLS * threads
+    if not compiles and not cache.has_code():
+        compiles = _claim_compile()
+        if not compiles:
+            return stand_in  # without even importing numba
+    counting = _compiled_engine(sorting, sample, threads)
+    if counting is None:
+        return sorting
+    return counting if compiles else counting._replace(stand_in=stand_in)
+
+
+def _claim_compile() -> bool:
+    """Whether enough time has been lost to sorting to compile now. If so, the tally starts anew."""
+    setting = os.environ.get("RETREVAL_COMPILE_AFTER") or _COMPILE_AFTER_SECONDS
+    try:
+        allowed_seconds = float(setting)
+    except ValueError:
+        raise InputError(
+            f"RETREVAL_COMPILE_AFTER is {setting!r:.40}, but must be a number of seconds."
+        ) from None
+    if cache.lost_seconds() < allowed_seconds:
+        return False
+    cache.set_lost_seconds(0.0)
+    return True
+
+
+def _sort_engine(backend: Backend, sample: Array, memory: int, threads: int) -> Engine:
     return Engine(
-        *(
-            name,
-            chosen,
-            partial(sort.rank_by_sorting, chosen),
-            Reducer(),
-            keeper,
-            chosen.active,
-        ),
-        memory=budget,
-        threads=threads if chosen.name == "numpy" else 1,  # torch has its own, and a GPU one stream
+        name=_name(backend, sample, "sort"),
+        backend=backend,
+        rank=partial(sort.rank_by_sorting, backend),
+        reducer=Reducer(),
+        keeper=partial(sort.SelectingKeeper, backend),
+        keeps_each_count=False,
+        active=backend.active,
+        memory=memory,
+        # torch has threads of its own, and a GPU has one stream.
+        threads=threads if backend.name == "numpy" else 1,
         bytes_per_cell=sort.BYTES_PER_CELL,
         bytes_per_probe=sort.BYTES_PER_PROBE,
     )
 
 
-def _counts(kernel: str, backend: Backend, cells: int) -> bool:
-    if backend.on_gpu:
-        return kernel == "count"  # the CUDA kernel waits for its first run on a real card
-    if kernel == "sort" or (kernel == "auto" and cells < _COUNT_FROM_CELLS):
-        return False
+def _compiled_engine(sorting: Engine, sample: Array, threads: int) -> Engine | None:
+    """The CPU's count ranker in place of the sort, or None if numba's compiler is off."""
     from ..kernels.compile import can_compile
 
-    if kernel == "count" and not can_compile():
-        warn(
-            option("kernel", "count"),
-            " needs numba's compiler, which NUMBA_DISABLE_JIT turns off, so the scores are sorted.",
-        )
-    return can_compile()
+    if not can_compile():
+        return None
+    from ..backends.compiled_backend import COMPILED
+    from . import cpu
+    from .cpu_reductions import CompiledReducer
+
+    return sorting._replace(
+        name=_name(sorting.backend, sample, "count"),
+        backend=COMPILED,
+        rank=cpu.rank_by_counting,
+        reducer=CompiledReducer(),
+        keeper=cpu.CompiledKeeper,
+        keeps_each_count=True,
+        active=COMPILED.active,
+        threads=threads,
+        bytes_per_cell=0,
+        bytes_per_probe=cpu.BYTES_PER_PROBE,
+    )
+
+
+def _cuda_engine(sorting: Engine, sample: Array) -> Engine:
+    """The CUDA count ranker in place of the sort."""
+    from .cuda import BYTES_PER_PROBE
+    from .cuda_self_check import checked_kernels
+
+    kernels = checked_kernels(sorting.backend)
+    is_streamed = device_of(sample) != sorting.backend.device_name
+    return sorting._replace(
+        name=_name(sorting.backend, sample, "count"),
+        rank=kernels.rank,
+        reducer=kernels,
+        active=kernels.active,
+        bytes_per_cell=max(sample.dtype.itemsize, 4) if is_streamed else 0,
+        bytes_per_probe=BYTES_PER_PROBE,
+    )
+
+
+def _name(backend: Backend, sample: Array, kernel: str) -> str:
+    place = "numpy" if backend.name == "numpy" else f"{backend.name}:{backend.device_name}"
+    home = device_of(sample)
+    if home.startswith(("cpu", "cuda")):
+        return f"{place}:{kernel}"
+    return f"{place}:{kernel} (from {home})"
 
 
 def _default_memory(backend: Backend) -> int:

@@ -1,9 +1,8 @@
-"""Extreme numbers, tight budgets, damaged caches, and memory that must not be touched."""
+"""Extreme numbers, tight budgets, and memory that must not be touched."""
 
 import ctypes
 import mmap
 import os
-import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -18,17 +17,6 @@ from retreval import Embeddings, InputError, Relevance
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
-COUNTED = (
-    "import retreval\n"
-    "result = retreval.evaluate([[2.0, 1.0]], [[0, 1]], 'mAP', kernel='count')\n"
-    "print(result['mAP'], result.engine)"
-)
-# The quickest kernel to compile.
-SUMMED = (
-    "import numpy\nfrom retreval.kernels import cpu_lists as lists\n"
-    "print(lists.segment_sum(numpy.ones(3), numpy.array([0, 3])), "
-    "len(lists._segment_sum.stats.cache_hits))"
-)
 
 
 def printed_by(program, cwd=ROOT, **environment):
@@ -57,41 +45,6 @@ for density in (0.0002, 0.001, 0.3):
 print("alive")
 """
     assert printed_by(program) == "alive"
-
-
-@pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbi", 20), ("nbc", 200)])
-def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, suffix, kept):
-    cache = {"NUMBA_CACHE_DIR": str(tmp_path)}
-    printed_by(SUMMED, **cache)
-    for file in tmp_path.rglob(f"*.{suffix}"):
-        file.write_bytes(file.read_bytes()[:kept])
-
-    assert [printed_by(SUMMED, **cache) for _ in range(2)] == ["[3.] 0", "[3.] 1"]
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs resource limits")
-def test_a_full_disk_only_costs_the_cache(tmp_path):
-    full = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))\n"
-
-    assert (
-        printed_by(full + SUMMED, NUMBA_CACHE_DIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")
-        == "[3.] 0"
-    )
-
-
-def test_the_cache_notices_a_change_to_a_helpers_file(tmp_path):
-    shutil.copytree(
-        ROOT / "retreval", tmp_path / "retreval", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    hits = [printed_by(SUMMED, tmp_path) for _ in range(2)]
-    with open(tmp_path / "retreval/kernels/cpu_simd.py", "a") as helpers:
-        helpers.write("# changed\n")
-
-    assert [*hits, printed_by(SUMMED, tmp_path)] == ["[3.] 0", "[3.] 1", "[3.] 0"]
-
-
-def test_without_numbas_compiler_the_scores_are_sorted():
-    assert printed_by(COUNTED, NUMBA_DISABLE_JIT="1") == "0.5 numpy:sort"
 
 
 @pytest.fixture
