@@ -56,8 +56,9 @@ class Spelling(NamedTuple):
 _OTHERS = {
     "mAP": "ap average_precision",
     "P": "precision",
-    "hit": "success hr hit_rate hitrate",
+    "hit": "hits success hr hit_rate hitrate",
     "MRR": "rr recip_rank reciprocal_rank",
+    "mean_rank": "mr",
 }
 _SPELLINGS = {
     **{name.lower(): Spelling(definition) for name, definition in DEFINITIONS.items()},
@@ -144,7 +145,8 @@ def _parse(text: str) -> list[tuple[str, Metric]]:
             return [(text, Metric(definition, options, rel, "R"))]
         if definition.cutoff == "required" or needs_cutoff:
             raise InputError(f"{text!r} needs a cutoff, such as {match['stem']}@10.")
-        return [(text, Metric(definition, options, rel))]
+        is_bare = not (match["options"] or "").strip(",")
+        return [(text, Metric(definition, options, rel, is_bare=is_bare))]
     if definition.cutoff == "refused" or alone or is_at_r:
         raise InputError(f"{text!r}: {match['stem']} takes no cutoff. Leave it out.")
     cutoffs = match["cutoffs"].split(",")

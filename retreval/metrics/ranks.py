@@ -15,6 +15,9 @@ _RANKS_AT_ONCE = 8192
 def hit(ranking: Ranking, cutoff: Cutoff) -> Array:
     """1 if r(1) ≤ k."""
     xp, last = ranking.backend.xp, ranking.depth(cutoff)
+    if ranking.takes_middle:
+        rank = first_rank(ranking)
+        return ranking.floats(rank <= last)
     if ranking.ties is None:
         return xp.minimum(ranking.hits(cutoff), ranking.backend.constant(1.0))
     # The query misses if each relevant item of its first group, in turn, draws a rank past k.
@@ -31,9 +34,9 @@ def reciprocal_rank(ranking: Ranking, cutoff: Cutoff) -> Array:
     """1 / r(1), and 0 if r(1) > k."""
     backend, xp = ranking.backend, ranking.backend.xp
     last = ranking.depth(cutoff)
-    if ranking.ties is None:
-        rank = ranking.end_rank(is_last=False)
-        return ranking.where((rank > 0) & (rank <= last), 1 / rank, 0.0)
+    if ranking.ties is None or ranking.takes_middle:
+        rank = first_rank(ranking)
+        return ranking.where(rank <= last, 1 / rank, 0.0)
     start, size, relevant = _first_group(ranking)
     last_step = ranking.where(relevant > 0, xp.minimum(size - relevant, last - start), -1)
     steps, width = int(xp.max(last_step)) + 1, max(1, _RANKS_AT_ONCE // ranking.queries)

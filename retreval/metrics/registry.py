@@ -55,13 +55,20 @@ class Definition:
     finds: str = "relevant item"  # what an empty query lacks
     is_fraction: bool = True  # at most 1, so that it may be printed as a percentage
     is_rank: bool = False  # lower is better, and an empty query cannot count as 0
+    takes_middle: bool = False  # it reads r(1) alone, so ties="middle" has a meaning for it
     median: bool = False  # the figure is the median over queries, not the mean
 
 
 _AP_VARIANTS = {("rule", "trapezoid"): Variant(stands_alone=True)}
 
 _MEAN_RANK = Definition(
-    "mean_rank", first_rank, "refused", looks_to="first", is_fraction=False, is_rank=True
+    "mean_rank",
+    first_rank,
+    "refused",
+    looks_to="first",
+    is_fraction=False,
+    is_rank=True,
+    takes_middle=True,
 )
 
 _ALL = (
@@ -84,8 +91,8 @@ _ALL = (
     ),
     Definition("recall", recall, "required", options={"norm": ("R", "min")}),
     Definition("F1", f1, "required"),
-    Definition("hit", hit, "required"),
-    Definition("MRR", reciprocal_rank, looks_to="first"),
+    Definition("hit", hit, "required", takes_middle=True),
+    Definition("MRR", reciprocal_rank, looks_to="first", takes_middle=True),
     _MEAN_RANK,
     replace(_MEAN_RANK, name="median_rank", median=True),
     Definition("mINP", inverse_negative_penalty, "refused"),
@@ -129,6 +136,7 @@ class Metric:
     options: tuple[tuple[str, str], ...] = ()  # sorted, and without the defaults
     rel: float | None = None
     cutoff: Cutoff = None
+    is_bare: bool = False  # it was asked for with no option and no cutoff, not even a default one
 
     @cached_property
     def name(self) -> str:
@@ -163,6 +171,11 @@ class Metric:
     @property
     def averages_ties(self) -> bool:
         return True
+
+    @property
+    def takes_middle(self) -> bool:
+        """Whether `ties="middle"` is defined for it."""
+        return self.definition.takes_middle
 
     @property
     def finds(self) -> str:

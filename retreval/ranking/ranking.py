@@ -209,6 +209,7 @@ class Ranking(RankedEntries):
     facts: Facts
     reducer: Reducer
     ties: Ties | None = None  # set when metrics must average over the orders within ties
+    takes_middle: bool = False  # with `ties`: r(1) is its own expected value
     first_query: int = 0  # where the block starts among all queries
     surroundings: Surroundings | None = None  # set where a metric asks for them
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..backends import Array
@@ -58,8 +60,9 @@ def count_tied(ranking: Ranking, depth: Depth) -> Array:
 def apply_tie_rule(ranking: Ranking, rule: TieRule) -> Ranking:
     assert ranking.ties is not None
     backend, ties = ranking.backend, ranking.ties
-    if rule == "average":
-        return ranking.changed(ties=Ties(*(backend.cast(values, "int64") for values in ties)))
+    if rule in ("average", "middle"):
+        ties = Ties(*(backend.cast(values, "int64") for values in ties))
+        return ranking.changed(ties=ties, takes_middle=rule != "average")
     if rule == "first":
         return ranking.changed(ties=None)
     entries, (first, stop) = ranking.entries, ranking.group_bounds
@@ -71,6 +74,35 @@ def apply_tie_rule(ranking: Ranking, rule: TieRule) -> Ranking:
         ranks = ties.start + (entries - first if best else ties.size - (stop - entries))
         moved = entries if grades is None else backend.order_by(first, -grades if best else grades)
     return ranking.changed(ranks=ranks, order=backend.take(ranking.order, moved), ties=None)
+
+
+class OrderedItems(NamedTuple):
+    """One query's items, best first. Each array has one value an item."""
+
+    order: np.ndarray  # its position in the arrays that were ordered
+    ranks: np.ndarray  # float64; under "average" and "middle", the middle of its tie group
+    is_tied: np.ndarray
+
+
+def order_items(
+    keys: np.ndarray, grades: np.ndarray, rule: TieRule, names: np.ndarray | None = None
+) -> OrderedItems:
+    """Order one query's items on the host, as `apply_tie_rule` orders the entries of a block.
+
+    Lower `keys` are better. "first" means the lower position or, given `names`, the lower name.
+    """
+    _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    is_tied = sizes[group] > 1
+    place = np.arange(keys.size)
+    if names is not None:
+        tied = np.flatnonzero(is_tied).tolist()
+        place[sorted(tied, key=names.__getitem__)] = np.arange(len(tied))
+    within_group = {"last": -place, "best": -grades, "worst": grades}.get(rule, place)
+    order = np.lexsort((place, within_group, group))
+    if rule in ("average", "middle"):
+        middles = sizes.cumsum() - (sizes - 1) / 2
+        return OrderedItems(order, middles[group[order]], is_tied[order])
+    return OrderedItems(order, np.arange(1.0, keys.size + 1), is_tied[order])
 
 
 def without_ignored(ranking: Ranking, graded: GradedProbes) -> Ranking:
