@@ -14,7 +14,8 @@ from ..inputs.ids import Ids, as_ids, places_of, refuse_repeats, split_ids
 from ..inputs.label_values import as_labels
 from . import significance
 from .render import Cell, Number, Style, Table, plain
-from .result import Result
+
+Result: TypeAlias = Any  # which imports this module
 
 _FOR_BOTH_DIRECTIONS = Hint(
     ' For both directions, label them by id, or pass {"rows": …, "columns": …}.',

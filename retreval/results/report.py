@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import asdict
 from string import ascii_lowercase
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..choices import FORMATS, SIDES, OutputFormat, Side
 from ..errors import InputError, check_choice, some
 from ..metrics import Metric
 from .render import Cell, Number, Style, Table, plain, write_json, write_tables
 from .result import Result, find_metric, query_notes
-from .significance import BOOTSTRAP_SAMPLES, Difference, Findings, Method, MetricComparison
+from .significance import BOOTSTRAP_SAMPLES, Difference, Method, MetricComparison
 
 _SMALLEST_P_SHOWN = 0.0001
 _SHEET_HEADER = (
@@ -22,6 +23,37 @@ _SHEET_HEADER = (
 )
 
 _FORMAT = 1
+
+
+class Findings(NamedTuple):
+    """All that a `Report` holds."""
+
+    outcomes: dict[str, Result]  # by system
+    method: Method
+    contests: dict[tuple[Metric, Side], MetricComparison]
+
+    @property
+    def systems(self) -> list[str]:
+        return list(self.outcomes)
+
+    @property
+    def first(self) -> Result:
+        return next(iter(self.outcomes.values()))
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """Those that were compared, under the first system's names for them."""
+        compared = {metric for metric, _ in self.contests}
+        return {name: of for name, of in self.first.settings.metrics.items() if of in compared}
+
+    @property
+    def sides(self) -> list[Side]:
+        return list(self.first.directions)
+
+    def listed(self) -> Iterator[tuple[str, Metric, Side, MetricComparison]]:
+        for name, metric in self.metrics.items():
+            for side in self.sides:
+                yield name, metric, side, self.contests[metric, side]
 
 
 def systems_table(findings: Findings, style: Style) -> Table:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..choices import PairedTest, Side
+from ..choices import PairedTest
 from ..metrics import Metric
-from .result import Result
 
 BOOTSTRAP_SAMPLES = 2_000
 
@@ -66,37 +65,6 @@ class MetricComparison(NamedTuple):
         return replace(
             found, mean=0 - found.mean, interval=interval, wins=found.losses, losses=found.wins
         )
-
-
-class Findings(NamedTuple):
-    """All that a `Report` holds."""
-
-    outcomes: dict[str, Result]  # by system
-    method: Method
-    contests: dict[tuple[Metric, Side], MetricComparison]
-
-    @property
-    def systems(self) -> list[str]:
-        return list(self.outcomes)
-
-    @property
-    def first(self) -> Result:
-        return next(iter(self.outcomes.values()))
-
-    @property
-    def metrics(self) -> dict[str, Metric]:
-        """Those that were compared, under the first system's names for them."""
-        compared = {metric for metric, _ in self.contests}
-        return {name: of for name, of in self.first.settings.metrics.items() if of in compared}
-
-    @property
-    def sides(self) -> list[Side]:
-        return list(self.first.directions)
-
-    def listed(self) -> Iterator[tuple[str, Metric, Side, MetricComparison]]:
-        for name, metric in self.metrics.items():
-            for side in self.sides:
-                yield name, metric, side, self.contests[metric, side]
 
 
 def figure_of(values: np.ndarray, median: bool) -> np.ndarray:
