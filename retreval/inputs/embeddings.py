@@ -1,121 +1,40 @@
-"""Scores as products of embeddings, block by block."""
+"""`Embeddings`: the one door to scores that come from vectors, of whichever kind."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, choose_backend
-from ..backends.arrays import device_of, is_float, to_numpy, type_name
-from ..backends.budget import MEGABYTE, cut_evenly
+from ..backends import Array, Backend
 from ..choices import SIMILARITIES, Similarity
-from ..errors import InputError, check_choice, first_true, option
-from ..ranking.blocks import Block, MatrixBlock
-from .ids import Ids, order_of
-from .scores import BlockReader, Matrix, ReadPlan, Scores
-from .tiled_product import CELLS_PER_PROBE, SPARE_DEPTH, TiledProduct
-
-_CHECKED_AT_ONCE = 8 * MEGABYTE
-# Between these, a squared length was summed with no overflow, and no digit that vanished.
-_SAFE_SQUARES = {"float32": (1e-25, 1e35), "float64": (1e-280, 1e300)}
-
-Vectors: TypeAlias = Callable[[slice | np.ndarray], Array]
-
-_CENTRE_SAMPLE = 255
-# A product with fewer queries spends its time reading the gallery.
-_QUERIES_A_READING = 128
-_SHORTEST_TILED = 4096
-_CELLS_PER_KEPT = 32
-_TILE_CELLS = 2**20
-_BYTES_PER_KEPT = 120
-_BYTES_PER_PROBE = 160
-
-
-def check_vectors(argument: str, vectors: Array, similarity: Similarity) -> float:
-    """Refuse what has no similarity, and return the greatest length."""
-    backend = choose_backend(vectors) if device_of(vectors).startswith("cuda") else HOST
-    number_type = (
-        "float32" if type_name(vectors) in ("float16", "bfloat16", "float32") else "float64"
-    )
-    longest, codes = 0.0, set()
-    with backend.active(), np.errstate(all="ignore"):
-        for start, stop in cut_evenly(len(vectors), 8 * vectors.shape[1], _CHECKED_AT_ONCE):
-            chunk = backend.cast(backend.asarray(vectors[start:stop]), number_type)
-            lengths = lengths_of(backend, chunk)
-            _check_lengths(argument, chunk, lengths, start, similarity)
-            longest = max(longest, float(lengths.max()))
-            if similarity == "hamming":
-                codes.update(backend.to_numpy(backend.xp.unique_values(chunk)).tolist())
-                _check_codes(argument, codes)
-    return longest
-
-
-def lengths_of(backend: Backend, vectors: Array) -> np.ndarray:
-    """As float64 on the host, however large or small the values are."""
-    squares = backend.to_numpy(backend.squared_lengths(vectors))
-    lengths = np.sqrt(squares, dtype=np.float64)
-    least, most = _SAFE_SQUARES[squares.dtype.name]
-    if (rows := np.flatnonzero(~((least < squares) & (squares < most)))).size:
-        extreme = backend.to_numpy(backend.xp.take(vectors, backend.asarray(rows), axis=0))
-        lengths[rows] = np.hypot.reduce(extreme, axis=1, dtype=np.float64, initial=0)
-    return lengths
-
-
-def unit_vectors(backend: Backend, vectors: Array) -> Array:
-    """NaN for one that has no direction."""
-    xp = backend.xp
-    if backend.on_gpu:  # always scaled first, since asking whether that is needed costs a wait
-        vectors = vectors / xp.max(xp.abs(vectors), axis=1, keepdims=True)
-        return vectors / xp.sqrt(backend.squared_lengths(vectors))[:, None]
-    lengths = lengths_of(backend, vectors)[:, None]
-    narrow = lengths.astype(type_name(vectors))
-    if 1e-30 < lengths.min() <= lengths.max() < 1e30:
-        return vectors / backend.asarray(narrow)
-    return backend.cast(vectors / backend.asarray(lengths), type_name(vectors))
-
-
-def _check_lengths(
-    argument: str, chunk: Array, lengths: np.ndarray, start: int, similarity: Similarity
-) -> None:
-    if (row := first_true(~np.isfinite(lengths))) is not None:
-        values = to_numpy(chunk[row])
-        seen = "NaN" if np.isnan(values).any() else "an infinite value"
-        if np.isfinite(values).all():
-            raise InputError(
-                f"{argument} holds values near {abs(values).max():g} in row {start + row}, "
-                "whose length is beyond the range of float64. Scale them down."
-            )
-        raise InputError(
-            f"{argument} holds {seen} in row {start + row}. Embeddings must be finite: check the "
-            "model's output."
-        )
-    if similarity == "cosine" and (row := first_true(lengths == 0)) is not None:
-        raise InputError(
-            f"{argument} holds a zero vector in row {start + row}, which has no cosine "
-            "similarity. Remove it, or pass ",
-            option("similarity", "dot"),
-            ".",
-        )
-
-
-def _check_codes(argument: str, codes: set[float]) -> None:
-    if not (codes <= {0, 1} or codes <= {-1, 1}):
-        seen = ", ".join(f"{code:g}" for code in sorted(codes, key=abs, reverse=True)[:3])
-        raise InputError(
-            f'{argument} holds {seen}, but similarity="hamming" takes booleans, 0/1 or ±1, one '
-            f"bit a column. Pass {argument} > 0, or numpy.unpackbits of packed codes."
-        )
+from ..errors import check_choice
+from ..ranking.contract import Probes
+from .dense import DenseVectors
+from .scores import BlockReader, ReadPlan, Row, Scores, SharedWork
+from .vectors import Vectors
 
 
 class Embeddings(Scores):
-    """The similarities of `queries` to `items`, or to themselves, without the score matrix.
+    """The similarities of `queries` to `items`, which are never held as a whole matrix.
 
-    Both are (count, dimensions). `similarity` is "cosine", "dot", "euclidean" or "hamming", which
-    takes booleans, 0/1 or ±1; under the last two, the nearest item ranks first. With ids, they are
-    matched by id to a relevance that has any. A data frame's index and a file's ids serve too.
+    Equal vectors get exactly equal scores.
+
+    Args:
+        queries: (count, dimensions), as an array of numpy, torch or cupy, or a data frame.
+        items: Likewise. By default, the queries are searched against themselves.
+        similarity: "cosine" (the default), "dot", "euclidean", or "hamming", which takes booleans,
+            0/1 or ±1. Under the last two the nearest item ranks first, and a score is the negated
+            squared distance, or the negated number of differing bits.
+        query_ids: An id for each query, to match a relevance that has ids. By default, a data
+            frame's index or a file's ids.
+        item_ids: Likewise.
+
+    >>> from retreval import Embeddings, evaluate
+    >>> scores = Embeddings([[1.0, 0.0]], [[0.0, 1.0], [2.0, 1.0], [1.0, 0.1]])
+    >>> evaluate(scores, [[0, 1, 0]], "MRR")["MRR"]
+    0.5
     """
 
     is_similarity = True
@@ -129,198 +48,68 @@ class Embeddings(Scores):
         item_ids: Any = None,
     ) -> None:
         self.similarity = check_choice("similarity", similarity, SIMILARITIES)
-        self.one_set = items is None
-        first = second = Matrix(queries, argument="queries", axes="(count, dimensions)")
-        if items is not None:
-            second = _with_dimensions_of(
-                first, Matrix(items, argument="items", axes="(count, dimensions)")
-            )
-        self.shape, self.ids = (first.shape[0], second.shape[0]), (first.ids[0], second.ids[0])
+        self._vectors = _vectors_of(queries, items, self.similarity)
+        self.shape, self.ids = self._vectors.shape, self._vectors.ids
+        self.one_set = self._vectors.one_set
         self.ids = self.with_ids(query_ids, item_ids).ids
-        if self.one_set and (query_ids is None) != (item_ids is None):
-            self.ids = (self.ids[query_ids is None],) * 2
-        self._sides: tuple[Array, ...] = (first.values, second.rows(0, 0, self.shape[1]))
-        self.number_type = self._checked_type()
+        if self.one_set and query_ids is None and item_ids is not None:
+            self.ids = (self.ids[1], self.ids[1])
+        elif self.one_set and item_ids is None:
+            self.ids = (self.ids[0], self.ids[0])
+
+    @property
+    def selected(self) -> Vectors:
+        """The vectors of the rows and columns that are in use."""
+        return self._vectors.select(*self.picks)
 
     def sample(self) -> Array:
-        return max(self._sides, key=lambda side: device_of(side) != "cpu")
-
-    def vectors(self, side: int, chosen: slice | np.ndarray) -> Array:
-        """Some of the queries (side 0) or items, as the caller gave them."""
-        picked = self.picks[side]
-        return self._sides[side][chosen if picked is None else picked[chosen], :]
-
-    def explain_nan(self) -> None:
-        self._checked_type()
+        return self._vectors.sample()
 
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
-        engine, memory, length = read_plan.engine, read_plan.memory, self.shape[1 - axis]
-        backend, size = engine.backend, np.dtype(self.number_type).itemsize
-        queries_of, gallery = self.factors(backend, axis)
-        vector_bytes = size * (self._sides[0].shape[1] + 1)
-        chunks = cut_evenly(length, 2 * vector_bytes, memory / 2)
-        reserved = min(vector_bytes * length, memory // 4)
-        cell_bytes = size + engine.bytes_per_cell
+        return self.selected.reader(axis, read_plan)
 
-        depth, most_probes = read_plan.depth, read_plan.most_probes
-        is_long = cell_bytes * length * min(self.shape[axis], _QUERIES_A_READING) > memory / 2
-        pays = is_long or (not backend.on_gpu and length >= _SHORTEST_TILED)
-        is_shallow = (
-            depth is not None and pays and _CELLS_PER_KEPT * (depth + SPARE_DEPTH) <= length
-        )
-        has_few = most_probes is not None and 2 * CELLS_PER_PROBE * most_probes <= length
-        in_tiles = is_shallow or (is_long and has_few)
-        # Few queries read a gallery once a thread, which is no worse than preparing all of it.
-        if len(chunks) == 1 and not (in_tiles and self.shape[axis] <= _QUERIES_A_READING * 16):
-            whole = gallery(slice(0, length))
-            gallery = lambda chosen: _rows(backend, whole, chosen)  # noqa: E731
+    def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
+        read = self.selected.row_reader(axis, read_plan)
+        return lambda query: read(query)._replace(names=self.ids[1 - axis].names)
 
-        if in_tiles:
-            cells = max(1, memory // 4 // engine.threads // (cell_bytes + 3 * size))
-            cells = cells if backend.on_gpu else min(cells, _TILE_CELLS)
+    def shared_work(self, probes: Mapping[int, Probes], read_plan: ReadPlan) -> SharedWork | None:
+        return self.selected.shared_work(probes, read_plan)
 
-            def tiled(start: int, stop: int) -> Block:
-                queries = queries_of(slice(start, stop))
-                return TiledProduct(backend, queries, gallery, length, cells, is_shallow)
-
-            kept = (
-                _BYTES_PER_KEPT * (depth + SPARE_DEPTH) if is_shallow and depth is not None else 0
-            )
-            per_query = (
-                3 * vector_bytes + kept + _BYTES_PER_PROBE * (most_probes or 0) * (not is_shallow)
-            )
-            return BlockReader(tiled, per_query, reserved=reserved + memory // 4, in_tiles=True)
-
-        product = None
-
-        def read(start: int, stop: int) -> Block:
-            nonlocal product
-            queries = queries_of(slice(start, stop))
-            if backend.name != "numpy":  # whose pool reuses memory, if nothing holds on to it
-                parts = [backend.matmul(queries, gallery(slice(*chunk)).T) for chunk in chunks]
-                return MatrixBlock(
-                    parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
-                )
-            # The system would clear every page of a new array first.
-            if product is None or len(product) < stop - start:
-                product = None
-                product = np.empty((stop - start, length), self.number_type)
-            for low, high in chunks:
-                backend.matmul(
-                    queries, gallery(slice(low, high)).T, product[: stop - start, low:high]
-                )
-            return MatrixBlock(product[: stop - start])
-
-        copies = 1 if backend.name == "numpy" or len(chunks) == 1 else 2
-        return BlockReader(
-            read, 3 * vector_bytes + copies * size * length, False, reserved=reserved
-        )
-
-    def factors(self, backend: Backend, axis: int) -> tuple[Vectors, Vectors]:
-        """Functions that give some queries and some items, as vectors whose products rank them."""
-        sides = self._sides
-        if (
-            not backend.on_gpu
-        ):  # a download on a worker's thread would not follow the caller's stream
-            sides = tuple(side if device_of(side) == "cpu" else to_numpy(side) for side in sides)
-        centre = self._centre(backend) if self.similarity == "euclidean" else None
-
-        def vectors(side: int, chosen: slice | np.ndarray) -> Array:
-            picked = self.picks[side]
-            given = backend.asarray(sides[side][chosen if picked is None else picked[chosen], :])
-            return self._factor(
-                backend, backend.cast(given, self.number_type), centre, side != axis
-            )
-
-        return partial(vectors, axis), partial(vectors, 1 - axis)
+    def explain_nan(self) -> None:
+        self._vectors.explain_nan()
 
     def shown(
         self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
     ) -> np.ndarray:
-        if self.similarity != "euclidean":
-            restore = self.restorer(backend, axis)
-            return values if restore is None else restore(values, start)
-        queries = self.factors(backend, axis)[0](slice(start, start + len(bounds) - 1))
-        squares = backend.to_numpy(_squares(backend, queries))
-        return np.minimum(2 * values - squares.repeat(np.diff(bounds)), 0)
+        return self.selected.shown(backend, axis, start, bounds, values)
 
     def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array] | None:
-        if self.similarity == "hamming":
-            return lambda rows, start: (rows - self._sides[0].shape[1]) / 2
-        if self.similarity != "euclidean":
+        return self.selected.restorer(backend, axis)
+
+    def vectors(self, side: int, chosen: slice | np.ndarray) -> Array:
+        """Some of the queries (side 0) or items (side 1), as the caller gave them."""
+        return self.selected.rows(side, chosen)
+
+    def find_in_items(
+        self, queries: np.ndarray, places: np.ndarray | None = None
+    ) -> tuple[Array, Array] | None:
+        """Test whether a few queries are also items, without waiting for a GPU.
+
+        With `places`, each query is compared only with the item at its place. Returns an item for
+        each query, and whether that item equals the query and no other of these queries does. Both
+        arrays live where the vectors do. Returns None for vectors that cannot be compared.
+        """
+        if self._vectors.sides is None:
             return None
-        queries_of, zero = self.factors(backend, axis)[0], backend.constant(0.0)
+        return self.selected.find_in_items(queries, places)
 
-        def negated_squares(rows: Array, start: int) -> Array:
-            squares = _squares(backend, queries_of(slice(start, start + rows.shape[0])))
-            return backend.xp.minimum(2 * rows - squares[:, None], zero)
-
-        return negated_squares
-
-    def _factor(self, backend: Backend, vectors: Array, centre: Array, are_items: bool) -> Array:
-        """Lengths are taken here, in each call, since the caller may have changed the vectors."""
-        xp = backend.xp
-        if self.similarity == "cosine":
-            return unit_vectors(backend, vectors)
-        if self.similarity == "hamming":
-            return 2 * backend.cast(vectors > 0, self.number_type) - 1
-        if self.similarity == "euclidean":
-            # −|q − x|² / 2 is q·x − |x|² / 2, less a term that all of a query's items share.
-            vectors = vectors - centre
-            squares = backend.squared_lengths(vectors)[:, None]
-            return xp.concat(
-                [vectors, squares / -2 if are_items else xp.ones_like(squares)], axis=1
-            )
-        return vectors
-
-    def _centre(self, backend: Backend) -> Array:
-        """Far from the origin, q·x − |x|² / 2 cancels. A median keeps integers whole."""
-        items = self._sides[1]
-        sample = backend.asarray(items[:: max(1, items.shape[0] // _CENTRE_SAMPLE), :])
-        return backend.xp.sort(backend.cast(sample, self.number_type), axis=0)[
-            sample.shape[0] // 2, :
-        ]
-
-    def _checked_type(self) -> str:
-        """The narrowest type in which the products are sound."""
-        queries = items = check_vectors("queries", self._sides[0], self.similarity)
-        if not self.one_set:
-            items = check_vectors("items", self._sides[1], self.similarity)
-        if self.similarity == "hamming":
-            return "float32"  # in which sums of ±1 are exact
-        reach = 3 * max(queries, items)
-        greatest = {"dot": queries * items, "euclidean": reach * reach}.get(self.similarity, 1.0)
-        if greatest > 1e308:
-            raise InputError(
-                f"The embeddings have lengths of up to {max(queries, items):g}, so their products "
-                "are beyond the range of float64, 1e308. Scale them down."
-            )
-        # Integers are exact in float64.
-        is_wide = any(type_name(side) == "float64" or not is_float(side) for side in self._sides)
-        return "float64" if is_wide or greatest > 1e38 else "float32"
+    def equal_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of every pair of equal vectors."""
+        if self._vectors.sides is None:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        return self.selected.equal_pairs()
 
 
-def _with_dimensions_of(queries: Matrix, items: Matrix) -> Matrix:
-    if queries.shape[1] != items.shape[1]:
-        raise InputError(
-            f"queries has shape {queries.shape} and items {items.shape}, but both must be "
-            "(count, dimensions), with equal dimensions."
-        )
-    ours, theirs = queries.column_ids, items.column_ids
-    # Two models may well name their dimensions differently.
-    if ours is None or theirs is None or set(ours).isdisjoint(theirs):
-        return items
-    return items.select(
-        None, order_of(Ids(ours, "frame"), Ids(theirs, "frame"), "column", ("queries", "items"))
-    )
-
-
-def _squares(backend: Backend, queries: Array) -> Array:
-    """The term that a Euclidean ranking leaves out."""
-    return backend.squared_lengths(backend.cast(queries[:, :-1], "float64"))
-
-
-def _rows(backend: Backend, vectors: Array, chosen: slice | np.ndarray) -> Array:
-    if isinstance(chosen, slice):
-        return vectors[chosen, :]
-    return backend.xp.take(vectors, backend.asarray(chosen), axis=0)
+def _vectors_of(queries: Any, items: Any, similarity: Similarity) -> Vectors:
+    """The kind of vectors that these arguments of `Embeddings` describe."""
+    return DenseVectors(queries, items, similarity)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from ..backends import HOST, Array, Backend
 from ..backends.arrays import as_matrix, as_numbers, as_shape, device_of, to_numpy
 from ..errors import Hint, InputError
 from ..ranking.blocks import Block, HeldBlock, MatrixBlock, take_cells
+from ..ranking.contract import Probes
 from ..ranking.engine import Engine
 from .ids import NO_IDS, Ids, Loaded, checked_ids, is_frame, order_of, split_ids
 from .long_tables import QUERY_NAMES, folded
@@ -48,6 +49,14 @@ class BlockReader(NamedTuple):
     bytes_per_ranked_query: int = 0  # what a block takes only once a thread ranks it
 
 
+class SharedWork(NamedTuple):
+    """Work that serves several blocks or both directions, and so is done before any of them."""
+
+    steps: list[Callable[[], None]]  # each takes one tile; in any order, and on any thread
+    scores: Scores  # to be read once all steps are done, and ranked with the same probes
+    held_bytes: int  # what the steps leave in memory
+
+
 class Row(NamedTuple):
     """All of one query's scores, on the host. Among equal ones, the earlier ranks first."""
 
@@ -73,6 +82,10 @@ class Scores(ABC):
     @abstractmethod
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
         """Blocks of queries along `axis`."""
+
+    def shared_work(self, probes: Mapping[int, Probes], read_plan: ReadPlan) -> SharedWork | None:
+        """A quicker way to rank these probes of all queries, by axis, than block by block."""
+        return None
 
     def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
         """One query at a time. The read_plan must be for whole rows."""

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..backends import HOST, Array
+from ..backends import Array
 from ..errors import Hint, InputError, check_count
 from ..evaluation.top_k import best_in
-from ..inputs.embeddings import Embeddings, unit_vectors
+from ..inputs.embeddings import Embeddings
 from ..inputs.scores import ReadPlan, Scores
 from ..ranking.blocks import HeldBlock
 from .rescored import Chosen, Formula, Rescored, check_number, sweep
@@ -66,7 +66,8 @@ class _KReciprocal(Rescored):
     def _encode(self, read_plan: ReadPlan) -> _Encoded:
         from .reciprocal_sets import squared_distances, weighted_sets
 
-        pool, count = _pooled(self._embeddings), self._embeddings.shape[0]
+        pool = np.concatenate(self._embeddings.selected.as_points())
+        count = self._embeddings.shape[0]
         sides = [slice(0, count), slice(0 if self.one_set else count, len(pool))]
         nearest, last = _neighbours(pool, min(max(self._k1 + 1, self._k2), len(pool)), read_plan)
         farthest = squared_distances(pool, np.arange(len(pool)), last)
@@ -77,16 +78,6 @@ class _KReciprocal(Rescored):
             [farthest[side] for side in sides],
             [sets[side] for side in sides],
         )
-
-
-def _pooled(embeddings: Embeddings) -> np.ndarray:
-    """The queries and then the items, on the host. One set is pooled once."""
-    embeddings.explain_nan()
-    sides = [embeddings.vectors(side, slice(None)) for side in range(2 - embeddings.one_set)]
-    pool = np.concatenate([HOST.cast(HOST.asarray(side), embeddings.number_type) for side in sides])
-    if embeddings.similarity == "hamming":
-        return (pool > 0).astype(pool.dtype)
-    return unit_vectors(HOST, pool) if embeddings.similarity == "cosine" else pool
 
 
 def _neighbours(pool: np.ndarray, count: int, read_plan: ReadPlan) -> tuple[np.ndarray, np.ndarray]:

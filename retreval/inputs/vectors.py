@@ -1,0 +1,191 @@
+"""What all kinds of vectors behind `Embeddings` share, and the search for equal vectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backends import HOST, Array, Backend, choose_backend
+from ..backends.arrays import device_of, type_name
+from ..backends.budget import MEGABYTE, cut_evenly
+from ..backends.csr import Segments, bounds_of
+from ..errors import InputError
+from .ids import Ids, order_of
+from .scores import Matrix, Scores
+
+# Most vectors differ within this many columns, so only the others are read whole.
+_FIRST_COLUMNS = 8
+_HASHED_BYTES = MEGABYTE // 2
+_PROJECTED_BYTES = 256 * MEGABYTE
+
+
+class Vectors(Scores):
+    """The similarities of queries to items, for one kind of vector.
+
+    A kind sets `shape`, `ids` and `one_set`, and gives `reader`. One that holds each vector as a
+    row of a matrix calls `hold` to set them, and `Embeddings` then finds equal vectors for it.
+    """
+
+    is_similarity = True
+    # The queries and the items as they were given, each (count, columns). None for other forms.
+    sides: tuple[Array, Array] | None = None
+
+    def hold(self, queries: Any, items: Any) -> tuple[Array, Array]:
+        """Check two matrices of any library, or one if `items` is None, and keep them uncopied."""
+        first = second = Matrix(queries, argument="queries", axes="(count, dimensions)")
+        if items is not None:
+            second = Matrix(items, argument="items", axes="(count, dimensions)")
+            second = _with_dimensions_of(first, second)
+        self.one_set = items is None
+        self.shape = (first.shape[0], second.shape[0])
+        self.ids = (first.ids[0], second.ids[0])
+        self.sides = (first.values, second.rows(0, 0, self.shape[1]))
+        return self.sides
+
+    def sample(self) -> Array:
+        assert self.sides is not None
+        return max(self.sides, key=lambda side: device_of(side) != "cpu")
+
+    def rows(self, side: int, chosen: slice | np.ndarray) -> Array:
+        """Some of the selected queries (side 0) or items (side 1), as the caller gave them."""
+        assert self.sides is not None
+        picked = self.picks[side]
+        return self.sides[side][chosen if picked is None else picked[chosen], :]
+
+    def fetch(self, backend: Backend, side: int, chosen: slice | Array) -> Array:
+        """`rows` on a backend. `chosen` may be on it too, and a GPU is then not waited for."""
+        assert self.sides is not None
+        vectors, picked = self.sides[side], self.picks[side]
+        if not backend.on_gpu or device_of(vectors) != backend.device_name:
+            is_on_host = isinstance(chosen, slice | np.ndarray)
+            return backend.asarray(
+                self.rows(side, chosen if is_on_host else backend.to_numpy(chosen))
+            )
+        if picked is not None and isinstance(chosen, slice | np.ndarray):
+            chosen = picked[chosen]
+        elif picked is not None:
+            chosen = backend.take(backend.asarray(picked), chosen)
+        if isinstance(chosen, slice):
+            return backend.asarray(vectors[chosen, :])
+        return backend.asarray(vectors)[backend.asarray(chosen)]
+
+    def comparable(self, vectors: Array) -> Array:
+        """Some rows or columns of a side, in a form in which equal vectors have equal values."""
+        return vectors
+
+    def as_points(self) -> list[np.ndarray]:
+        """Each distinct side on the host, as points whose Euclidean distances rank as the scores.
+
+        Re-ranking by neighbours reads them.
+        """
+        raise InputError("k_reciprocal needs one dense vector for each query and each item.")
+
+    def equal_pairs(self, queries: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The query and the item of every pair of equal vectors, among these queries or all."""
+        backend = self._home()
+        queries = np.arange(self.shape[0]) if queries is None else queries
+        items = np.arange(self.shape[1])
+        with backend.active():
+            query_keys = self._fingerprints(backend, 0, queries, _FIRST_COLUMNS)
+            items = items[np.isin(self._fingerprints(backend, 1, None, _FIRST_COLUMNS), query_keys)]
+            query_keys = self._fingerprints(backend, 0, queries)
+            item_keys = self._fingerprints(backend, 1, items)
+        order = np.argsort(item_keys, kind="stable")
+        firsts = item_keys[order].searchsorted(query_keys)
+        counts = item_keys[order].searchsorted(query_keys, "right") - firsts
+        matches = Segments(HOST, bounds_of(counts)).counting_from(firsts)
+        return queries.repeat(counts), items[order[matches]]
+
+    def first_copies(self, side: int, backend: Backend) -> np.ndarray | None:
+        """For each vector of a side, the first that equals it. None if all of them differ."""
+        keys = self._fingerprints(backend, side, None, _FIRST_COLUMNS)
+        _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        alike = np.flatnonzero(sizes[groups] > 1)
+        keys = self._fingerprints(backend, side, alike)
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        if firsts.size == alike.size:
+            return None
+        copies = np.arange(self.shape[side])
+        copies[alike] = alike[firsts[groups]]
+        return copies
+
+    def find_in_items(self, queries: np.ndarray, places: np.ndarray | None) -> tuple[Array, Array]:
+        """As `Embeddings.find_in_items`."""
+        backend = self._home()
+        xp = backend.xp
+        with backend.active():
+            sampled = self.comparable(self.fetch(backend, 0, queries))
+            if places is not None:
+                items = backend.asarray(places)
+            elif backend.on_gpu:
+                items = self._nearest_projections(backend, sampled)
+            else:
+                matched, equal_items = self.equal_pairs(queries)
+                item_of = dict(zip(matched[::-1].tolist(), equal_items[::-1].tolist(), strict=True))
+                items = np.array([item_of.get(query, 0) for query in queries.tolist()], np.int64)
+            candidates = self.comparable(self.fetch(backend, 1, items))
+            if sampled.dtype != candidates.dtype:
+                sampled = backend.cast(sampled, "float64")
+                candidates = backend.cast(candidates, "float64")
+            is_item = xp.all(sampled == candidates, axis=1)
+            twins = xp.sum(xp.all(sampled[:, None, :] == sampled, axis=2), axis=1)
+            return items, is_item & (twins == 1)
+
+    def _nearest_projections(self, backend: Backend, sampled: Array) -> Array:
+        """For each of these vectors, the item that lies nearest to it along one random line."""
+        xp, dimensions = backend.xp, sampled.shape[1]
+        number_type = "float64" if type_name(sampled) == "float64" else "float32"
+        line = np.random.default_rng(0).standard_normal(dimensions).astype(number_type)
+        line, parts = backend.asarray(line), []
+        for span in cut_evenly(self.shape[1], 4 * dimensions, _PROJECTED_BYTES):
+            items = self.comparable(self.fetch(backend, 1, slice(*span)))
+            parts.append(backend.matmul(backend.cast(items, number_type), line))
+        gallery = parts[0] if len(parts) == 1 else xp.concat(parts)
+        wanted = backend.matmul(backend.cast(sampled, number_type), line)
+        return xp.argmin(xp.abs(wanted[:, None] - gallery), axis=1)
+
+    def _home(self) -> Backend:
+        """The backend on which the vectors live."""
+        sample = self.sample()
+        return choose_backend(sample) if device_of(sample).startswith("cuda") else HOST
+
+    def _fingerprints(
+        self, backend: Backend, side: int, chosen: np.ndarray | None, columns: int | None = None
+    ) -> np.ndarray:
+        """A 64-bit hash of each of these vectors, or of its first `columns` values."""
+        assert self.sides is not None
+        vectors, picked = self.sides[side][:, :columns], self.picks[side]
+        if picked is not None:
+            chosen = picked if chosen is None else picked[chosen]
+        count = vectors.shape[0] if chosen is None else chosen.size
+        if not count:
+            return np.empty(0, np.int64)
+        random = np.random.default_rng(0)
+        weights = backend.asarray(random.integers(2**63, size=(2, vectors.shape[1])) | 1)
+        limit = _PROJECTED_BYTES // 4 if backend.on_gpu else _HASHED_BYTES
+        hashes = []
+        for start, stop in cut_evenly(count, 8 * vectors.shape[1], limit):
+            rows = vectors[start:stop, :] if chosen is None else vectors[chosen[start:stop], :]
+            wide = backend.cast(self.comparable(backend.asarray(rows)), "float64")
+            bits = backend.signed_bits(wide + 0.0)  # adding 0 turns −0 into 0
+            for row in (0, 1):
+                bits = (bits ^ ((bits >> 32) & 0xFFFF_FFFF)) * weights[row, :]
+            hashes.append(backend.xp.sum(bits ^ ((bits >> 32) & 0xFFFF_FFFF), axis=1))
+        return backend.to_numpy(backend.xp.concat(hashes))
+
+
+def _with_dimensions_of(queries: Matrix, items: Matrix) -> Matrix:
+    """`items`, with a data frame's columns in the order of the queries'."""
+    if queries.shape[1] != items.shape[1]:
+        raise InputError(
+            f"queries has shape {queries.shape} and items {items.shape}, but both must be "
+            "(count, dimensions), with equal dimensions."
+        )
+    query_names, item_names = queries.column_ids, items.column_ids
+    # Two models may well name their dimensions differently.
+    if query_names is None or item_names is None or set(query_names).isdisjoint(item_names):
+        return items
+    owners = ("queries", "items")
+    order = order_of(Ids(query_names, "frame"), Ids(item_names, "frame"), "column", owners)
+    return items.select(None, order)
