@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import Any
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,6 +22,10 @@ from ..choices import (
     SIMILARITIES,
     TIE_RULES,
 )
+from ..errors import InputError, accepted_checks, check_choice, some
+
+if TYPE_CHECKING:
+    from ..io.files import Reading
 
 
 def option(*names: str, choices: Iterable[str] = (), **settings: Any) -> click.Option:
@@ -58,6 +64,22 @@ TEXT = [
     option("--separator", metavar="CHARACTER", help="Between its cells.  [default: inferred]"),
     option("--decimal", metavar="CHARACTER", help="Its decimal mark.  [default: inferred]"),
     option("--encoding", metavar="NAME", default="utf-8-sig", help="[default: UTF-8]"),
+]
+_SWITCHES = ("--header", "--no-header", "--index", "--no-index")
+_FOR_ONE_FILE = re.compile(r"(.+)=(yes|no|true|false|)", re.IGNORECASE)
+
+
+def _reading(name: str, metavar: str, help: str, **settings: Any) -> click.Option:
+    return option(name, metavar=f"[FILE=]{metavar}", multiple=True, help=help, **settings)
+
+
+TABLE = [
+    switch("header", "Whether the first row holds names or ids.  [default: inferred]"),
+    _reading("--separator", "CHARACTER", "Between the cells.  [default: inferred]"),
+    _reading("--decimal", "CHARACTER", "The decimal mark.  [default: inferred]"),
+    _reading("--encoding", "NAME", "Such as cp1252 or utf-16.  [default: UTF-8]"),
+    # `--header FILE=` becomes this, since click's switches take no value.
+    option("--switch-for", nargs=2, multiple=True, hidden=True),
 ]
 DEFINITION = [
     option(
@@ -138,6 +160,9 @@ def command_with(**sections: list[click.Option]) -> Callable[[Callable[..., None
     """`click.command`, whose help lists the flags under headings."""
 
     class Sectioned(click.Command):
+        def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+            return super().parse_args(ctx, _with_switches_for_files(args))
+
         def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
             for heading, flags in sections.items():
                 with formatter.section(heading.replace("_", " ").capitalize()):
@@ -150,3 +175,99 @@ def command_with(**sections: list[click.Option]) -> Callable[[Callable[..., None
         return command
 
     return decorate
+
+
+def _with_switches_for_files(words: list[str]) -> list[str]:
+    """Rewrite `--header FILE=`, `--header FILE=no` and `--header=FILE` for click."""
+    rewritten: list[str] = []
+    for word in words:
+        flag, _, path = word.partition("=")
+        if flag in _SWITCHES and path:
+            rewritten.append(flag)
+            word = path if _FOR_ONE_FILE.fullmatch(path) else f"{path}="
+        match = _FOR_ONE_FILE.fullmatch(word)
+        if match and rewritten and rewritten[-1] in _SWITCHES:
+            flag = rewritten.pop()
+            is_on = flag.startswith("--no-") == (match[2].lower() in ("no", "false"))
+            value = f"{match[1]}={'yes' if is_on else 'no'}"
+            rewritten += ["--switch-for", flag.rpartition("-")[2], value]
+        else:
+            rewritten.append(word)
+    return rewritten
+
+
+class Readings:
+    """How each file on a command line is read. A flag that starts with FILE= is for that one."""
+
+    def __init__(self, flags: Mapping[str, Any], paths: Iterable[str | None]) -> None:
+        """`paths` are the command's inputs, which FILE must be among."""
+        self._paths = [path for path in paths if path is not None]
+        self._accept = accepted_checks(flags.get("accept"))
+        # (the file, or None for all; the flag; its value)
+        self._stated: list[tuple[str | None, str, Any]] = []
+        for name in ("header", "index"):
+            if flags.get(name) is not None:
+                self._stated.append((None, name, flags[name]))
+        for name, text in flags.get("switch_for", ()):
+            path, value = self._split(name, text)
+            self._stated.append((path, name, value == "yes"))
+        for name in ("separator", "decimal", "encoding", "columns", "repeats"):
+            for text in flags.get(name, ()):
+                path, value = self._split(name, text)
+                self._stated.append((path, name, _PARSERS.get(name, str)(value)))
+
+    def of(self, path: str) -> Reading:
+        """Return how one file is read."""
+        from ..io.files import Reading
+
+        shared = [(name, value) for named, name, value in self._stated if named is None]
+        its_own = [
+            (name, value) for named, name, value in self._stated if named and _is_file(named, path)
+        ]
+        has_columns = any(name == "columns" for name, _ in its_own)
+        columns: dict[str, str] = {}
+        for name, value in its_own if has_columns else shared:
+            columns |= value if name == "columns" else {}
+        options = dict(shared + its_own) | {"columns": columns}
+        return Reading(**options, columns_are_shared=not has_columns, accept=self._accept)
+
+    def _split(self, name: str, text: str) -> tuple[str | None, str]:
+        """Return the FILE that a flag's value starts with, if any, and the rest."""
+        ends = [at for at, character in enumerate(text) if character == "=" and at]
+        for end in ends:
+            if any(_is_file(text[:end], path) for path in self._paths):
+                return text[:end], text[end + 1 :]
+        if ends and not (name == "columns" and ":" in text[: ends[0]]):
+            raise InputError(
+                f"--{name} is {text[:200]!r}, but {text[: ends[0]][:200]!r} is none of the files "
+                f"that are read: {some(self._paths, 10)}.",
+                " A column is named as in item:movie_id." if name == "columns" else "",
+            )
+        return None, text
+
+
+def _is_file(named: str, path: str) -> bool:
+    """Return whether FILE is that input, with or without its folder and its :KEY."""
+    path = os.path.expanduser(path)
+    starts = [path[:at] for at, character in enumerate(path + ":") if character == ":"]
+    resolved = os.path.realpath(os.path.expanduser(named))
+    return any(named == os.path.basename(s) or resolved == os.path.realpath(s) for s in starts)
+
+
+def _parse_columns(text: str) -> dict[str, str]:
+    pairs = [pair.strip().partition(":") for pair in text.split(",")]
+    if not all(role and column for role, _, column in pairs):
+        raise InputError(
+            f"--columns is {text[:200]!r}, but must have the form ROLE:COLUMN,…, such as "
+            "query:user_id,item:2,score:prediction."
+        )
+    columns = {role.strip().lower(): column.strip() for role, _, column in pairs}
+    if len(columns) < len(pairs):
+        raise InputError(f"--columns is {text[:200]!r}, which names a role twice. Keep one.")
+    return columns
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "columns": _parse_columns,
+    "repeats": lambda text: check_choice("repeats", text, ("best", "keep")),
+}

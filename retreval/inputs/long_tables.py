@@ -204,6 +204,33 @@ def without_repeats(
     )
 
 
+def from_arrow(array: Any, dtype: type) -> np.ndarray:
+    """Return a view of a pyarrow array of `dtype` numbers with no nulls.
+
+    pyarrow's own conversions import pandas, which takes as long as reading two million lines.
+    """
+    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset :][: len(array)]
+
+
+def to_arrow(positions: np.ndarray) -> Any:
+    """Return integers as a pyarrow array, without importing pandas."""
+    import pyarrow as pa
+
+    data = pa.py_buffer(np.ascontiguousarray(positions, np.int64))
+    return pa.Array.from_buffers(pa.int64(), len(positions), [None, data])
+
+
+def arrow_texts(texts: Sequence[str]) -> Any:
+    """Return texts as a pyarrow array, without importing pandas."""
+    import pyarrow as pa
+
+    encoded = [text.encode(errors="backslashreplace") for text in texts]
+    bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
+    return pa.LargeStringArray.from_buffers(
+        len(encoded), pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded))
+    )
+
+
 class Columns(NamedTuple):
     """A table's own names for them, or None."""
 

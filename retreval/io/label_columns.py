@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import InputError, option, some
 from ..inputs.ids import Loaded, LoadedColumn
-from .grid import Grid, read_matrix
 from .headers import TRUTH_VALUES, is_data, is_text, is_value, names_ids
 from .named_columns import Table
+from .old_grid import Grid, read_matrix
 from .sheet import WHITESPACE, Rows, is_number
 
 _LABEL_WORD = r"(labels?|class(es)?|category|target|identity|cam(era)?s?|pids?|camids?)([ _-]ids?)?"

@@ -18,9 +18,9 @@ from . import epic, json_files, mat, npy, npz, parquet, pkl, pt, safetensors
 from .contents import choose
 from .detection import TEXT, format_of
 from .failures import blaming_the_file
-from .grid import Grid, read_matrix
 from .label_columns import holds_labels, keeping_phrases, read_labels
 from .layouts import Layout, Wanted, layout_of
+from .old_grid import Grid, read_matrix
 from .pair_files import pairs_of_dict, pairs_of_table, read_pairs
 from .results import is_ours, read_result
 from .sheet import Dialect, Sheet
