@@ -3,6 +3,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy.spatial.distance import cdist
@@ -79,6 +80,36 @@ def test_a_scorer_is_asked_for_blocks(engine):
     assert max(sizes) < scores.size / 3
 
 
+@pytest.mark.parametrize("max_cells", [1, 7, 100])
+def test_a_scorer_is_never_asked_for_more_than_max_cells(engine, max_cells):
+    scores, sizes = np.random.default_rng(0).random((12, 15)), []
+    reused = np.empty(max_cells)
+
+    def scorer(rows, columns):
+        block = scores[rows, columns]
+        sizes.append(block.size)
+        reused[: block.size] = block.ravel()
+        return engine.put(reused[: block.size].reshape(block.shape))
+
+    assert_scores(engine, BlockScores(scorer, scores.shape, max_cells=max_cells), scores)
+    assert max_cells / 2 < max(sizes) <= max_cells
+
+
+@pytest.mark.parametrize("max_cells", [None, 2])
+def test_a_scorer_with_ids_is_matched_by_id(max_cells):
+    scores = np.array([[3.0, 2, 1], [1, 2, 3], [2, 3, 1], [1, 3, 2]])
+    source = BlockScores(
+        lambda *cells: scores[cells], (4, 3), list("pqrs"), list("abc"), max_cells=max_cells
+    )
+    grades = pd.DataFrame(np.eye(3)[[0, 2, 0, 1]], list("sprq"), list("cba"))
+
+    against_qrels = retreval.evaluate(source, {"s": {"c": 1}, "p": {"a": 1}, "r": {"c": 1}}, "MRR")
+    against_frame = retreval.evaluate(source, grades, "MRR")
+
+    assert against_qrels["MRR"] == pytest.approx((1 / 2 + 1 + 1 / 3) / 3)
+    assert against_frame["MRR"] == pytest.approx((1 / 2 + 1 + 1 / 3 + 1 / 2) / 4)
+
+
 @pytest.mark.parametrize("memory", [None, 4000])
 def test_a_mapped_file(engine, tmp_path, memory):
     scores = np.random.default_rng(0).random((90, 70))
@@ -127,6 +158,8 @@ def test_working_memory_stays_within_the_budget(kernel, kind):
         (lambda: Embeddings([[0, 1], [-1, 1]], similarity="hamming"), "booleans, 0/1 or ±1"),
         (lambda: BlockScores(np.eye(2), (2, 2)), "must be a function"),
         (lambda: BlockScores(print, (2, 0)), "shape"),
+        (lambda: BlockScores(print, (2, 2), max_cells=0), "max_cells"),
+        (lambda: BlockScores(print, (2, 2), ["a"]), "query_ids"),
         (lambda: BlockScores(lambda *_: np.eye(3), (2, 2)), r"returned shape \(3, 3\)"),
     ],
 )
