@@ -1,14 +1,39 @@
-"""A progress bar on stderr, which short work never shows or pays for."""
+"""Long work: a progress bar on stderr, and stopping the threads when the caller has left."""
 
 from __future__ import annotations
 
 import math
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _LONG_WORK_SECONDS = 1.0
+
+_cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
+
+
+@contextmanager
+def cancelled_on_exit() -> Iterator[None]:
+    """Once this context is left, `stop_if_cancelled` stops the threads that run in copies of it."""
+    event = threading.Event()
+    token = _cancellation.set(event)
+    try:
+        yield
+    finally:
+        event.set()
+        _cancellation.reset(token)
+
+
+def stop_if_cancelled() -> None:
+    """End a worker's task if nobody waits for it any more. Long tasks call it once a tile."""
+    event = _cancellation.get()
+    if event is not None and event.is_set():
+        raise CancelledError
 
 
 class ProgressBar:
@@ -18,9 +43,15 @@ class ProgressBar:
     """
 
     def __init__(self, label: str, total: int, show: bool | None) -> None:
-        wanted = sys.stderr is not None and sys.stderr.isatty() if show is None else show
-        self._due = time.monotonic() + (0 if show else _LONG_WORK_SECONDS) if wanted else math.inf
-        self._label, self._total, self._stays, self._done = label, total, bool(show), 0
+        self._label = label
+        self._total = total
+        self._done = 0
+        self._stays = bool(show)
+        self._due = math.inf  # when the bar appears
+        if show:
+            self._due = -math.inf
+        elif show is None and sys.stderr is not None and sys.stderr.isatty():
+            self._due = time.monotonic() + _LONG_WORK_SECONDS
         self._bar: Any = None
 
     def __enter__(self) -> Callable[[int], None]:

@@ -24,9 +24,10 @@ LAYERS = [
     "ranking.*",
     "metrics.*",
     "protocols",
-    "inputs.ids",
+    "inputs.ids inputs.long_tables",
     # Bytes and text, from which a data set's annotations and an ordinal model are read too.
-    "io.__init__ io.writing io.sheet io.pieces io.named_columns io.buffers io.contents io.failures "
+    "io.__init__ io.writing io.files io.text io.grid io.tables io.containers io.pickles "
+    "io.sheet io.pieces io.named_columns io.buffers io.contents io.failures "
     "io.numpy_builders io.pandas_builders io.pkl io.unpickling",
     "inputs.*",
     "results.*",

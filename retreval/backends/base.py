@@ -9,11 +9,13 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, reduce
 from itertools import accumulate, pairwise
 from operator import or_
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from .arrays import Array, to_numpy, type_name
+from .arrays import Array, device_of, to_numpy, type_name
+from .budget import MEGABYTE
 
 INFINITY_BITS = {
     "float16": 0x7C00,
@@ -21,6 +23,16 @@ INFINITY_BITS = {
     "float32": 0x7F80_0000,
     "float64": 0x7FF0_0000_0000_0000,
 }
+
+# A block on the CPU is large enough to hide Python's overhead, and small enough for the cache.
+_HOST_BLOCK_BYTES = 48 * MEGABYTE
+# So that a formula's temporaries stay in the CPU's cache.
+_HOST_PIECE_CELLS = 2**16
+# On the CPU even a cell that takes no memory counts, so that Ctrl-C never waits for long.
+_LEAST_BYTES_PER_HOST_CELL = 0.5
+# The CPU kernels copy a few megabytes of cells at a time, which only a tight budget notices.
+_ROOMY_THREAD_BYTES = 32 * MEGABYTE
+_BYTES_PER_COPIED_CELL = 10
 
 
 class Backend(ABC):
@@ -31,10 +43,52 @@ class Backend(ABC):
     device: Any = None  # as `xp` takes it
     device_name = "cpu"
     is_compiled = False  # numba's kernels are in use
+    reuses_memory = (
+        True  # a pool hands freed arrays out again, so buffers of one's own gain nothing
+    )
 
     @property
     def on_gpu(self) -> bool:
         return self.device_name != "cpu"
+
+    @property
+    def has_cheap_reads(self) -> bool:
+        """Whether a value or a size can be looked at without waiting for queued work."""
+        return not self.on_gpu
+
+    @property
+    def block_bytes(self) -> float:
+        """The most working memory that one block should take, however large the budget is."""
+        return math.inf if self.on_gpu else _HOST_BLOCK_BYTES
+
+    @property
+    def piece_cells(self) -> int:
+        """How many values a chain of array operations should take at once."""
+        return 2**62 if self.on_gpu else _HOST_PIECE_CELLS
+
+    @property
+    def kernels(self) -> ModuleType | None:
+        """The compiled re-scoring formulas, on a backend that has them."""
+        return None
+
+    def least_cell_bytes(self, thread_memory: float) -> float:
+        """What a score is taken to cost a ranker that reads it where it lies."""
+        if self.on_gpu:
+            return 0
+        if thread_memory >= _ROOMY_THREAD_BYTES:
+            return _LEAST_BYTES_PER_HOST_CELL
+        return _BYTES_PER_COPIED_CELL
+
+    def reads(self, values: Any) -> bool:
+        """Whether the threads that rank may fetch `values` for themselves.
+
+        A download from a worker's thread would not follow the caller's stream.
+        """
+        return self.on_gpu or device_of(values) == "cpu"
+
+    def reachable(self, values: Any) -> Any:
+        """`values`, or a copy on the host if the threads that rank may not fetch them."""
+        return values if self.reads(values) else to_numpy(values)
 
     @abstractmethod
     def asarray(self, values: Any) -> Array:
@@ -169,6 +223,13 @@ class Backend(ABC):
         changes = reduce(or_, (key[1:] != key[: size - 1] for key in keys))
         edge = self.full(1, True, "bool")
         return self.positions(self.xp.concat([edge, changes, edge]))
+
+    def equal_ranges(self, ascending: Array) -> tuple[Array, Array]:
+        """For each entry, the first one that equals it, and the one after the last."""
+        if self.on_gpu:
+            return self.search(ascending, ascending), self.search(ascending, ascending, "right")
+        runs, size = self.runs(ascending), ascending.shape[0]
+        return self.repeat(runs[:-1], runs, size), self.repeat(runs[1:], runs, size)
 
     def order_by(self, major: Array, minor: Array) -> Array:
         """The stable order that sorts by `major`, and by `minor` where that is equal."""

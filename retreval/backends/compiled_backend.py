@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from types import ModuleType
+
 import numpy as np
 
 from ..kernels import segments
@@ -11,6 +13,12 @@ from .numpy_backend import NumpyBackend
 
 class CompiledBackend(NumpyBackend):
     is_compiled = True
+
+    @property
+    def kernels(self) -> ModuleType:
+        from ..kernels import rescore
+
+        return rescore
 
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return segments.segment_sum(np.ascontiguousarray(values), offsets)

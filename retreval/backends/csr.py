@@ -51,6 +51,7 @@ class Segments:
 class Lists(Segments):
     items: Array  # int32, ascending within a query
     grades: Array | None = None  # float64; None where every grade is 1
+    highest_grade: float | None = None  # no grade is higher, if that is known on the host
 
     def cells(self, length: int) -> Array:
         """Each entry's position in a flattened (queries, length) matrix: ascending."""
@@ -83,12 +84,18 @@ class Lists(Segments):
     def grades_or_ones(self) -> Array:
         return self.backend.full(self.size, 1.0) if self.grades is None else self.grades
 
+    def grades_in_order(self) -> Array:
+        """Each query's grades, highest first."""
+        backend, grades = self.backend, self.grades_or_ones()
+        queries = self.spread(backend.cast(backend.arange(len(self)), "int32"))
+        return backend.take(grades, backend.order_by(queries, -grades))
+
     def _at(self, bounds: np.ndarray, entries: Array) -> Lists:
         return self._map(self.backend, bounds, lambda values: self.backend.take(values, entries))
 
     def _map(self, backend: Backend, bounds: np.ndarray, change: Callable[[Array], Array]) -> Lists:
         grades = None if self.grades is None else change(self.grades)
-        return Lists(backend, bounds, change(self.items), grades)
+        return Lists(backend, bounds, change(self.items), grades, self.highest_grade)
 
     @staticmethod
     def from_cells(

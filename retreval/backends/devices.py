@@ -11,6 +11,7 @@ from ..choices import BACKENDS
 from ..errors import InputError, argument, check_choice, option, require
 from .arrays import device_of, library_of
 from .base import Backend
+from .numpy_backend import HOST
 
 
 def choose_backend(data: Any, backend: str = "auto", device: Any = None) -> Backend:
@@ -43,6 +44,11 @@ def choose_backend(data: Any, backend: str = "auto", device: Any = None) -> Back
             option("backend", "numpy"), f" cannot compute on {place!r}. Use torch or cupy."
         )
     return _open(library, _existing_gpu(library, place, home))
+
+
+def home_backend(values: Any) -> Backend:
+    """The backend that works on `values` where they are: their own on a CUDA device, else numpy."""
+    return choose_backend(values) if device_of(values).startswith("cuda") else HOST
 
 
 def gpu_count(library: str) -> int:
@@ -103,6 +109,4 @@ def _open(library: str, place: str) -> Backend:
         from .cupy_backend import CupyBackend
 
         return CupyBackend(place)
-    from .numpy_backend import HOST
-
     return HOST

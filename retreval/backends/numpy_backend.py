@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from importlib import import_module
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from ..progress import stop_if_cancelled
 from .arrays import to_numpy
 from .base import Backend
 
@@ -17,6 +19,7 @@ _UPPER_HALF = int(sys.byteorder == "little")
 
 class NumpyBackend(Backend):
     name = "numpy"
+    reuses_memory = False  # the system clears every page of a large new array
     # From 2.1 numpy is an array API namespace itself, and the wrapper takes 0.25 s to import.
     xp = np if hasattr(np, "cumulative_sum") else import_module("array_api_compat.numpy")
 
@@ -25,6 +28,9 @@ class NumpyBackend(Backend):
             values if type(values) is np.ndarray and values.dtype.kind != "V" else to_numpy(values)
         )
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+    def download(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return [array.astype(np.float64, copy=False) for array in arrays]
 
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         # reduceat gives an empty segment the next value instead of 0.
@@ -96,6 +102,7 @@ class NumpyBackend(Backend):
     def matmul(
         self, left: np.ndarray, right: np.ndarray, out: np.ndarray | None = None
     ) -> np.ndarray:
+        stop_if_cancelled()
         return np.matmul(left, right, out=out)
 
     def squared_lengths(self, vectors: np.ndarray) -> np.ndarray:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import Array
 from ..backends.arrays import as_stored
 from ..backends.budget import cut
 from ..inputs.align import Inputs
-from ..inputs.scores import ReadPlan
+from ..inputs.scores import BlockReader, ReadPlan
 from ..metrics import Metric
 from ..metrics.curves import cutoff_grid, sum_curves
 from ..progress import ProgressBar
@@ -21,110 +20,65 @@ from ..protocols import Settings
 from ..ranking.blocks import Block
 from ..ranking.contract import WHOLE, NaNScore, deepest_of, refuse_nan
 from ..ranking.engine import Engine
-from ..ranking.probes import GradedProbes, Kind, ProbeReader
+from ..ranking.probes import GradedProbes, Kind, ProbeReader, Unmerged
 from ..ranking.ranking import Ranking, relevant_count
 from ..ranking.reductions import Ties
 from ..ranking.ties import apply_tie_rule, count_tied, surrounded, without_ignored
-from .loop import Span, costs_of_scores, each_block, nan_error, plan, within_memory
+from .loop import BlockLoop, nan_error
+
+# One block's flat arrays by name, on the backend until they are downloaded. `Job.score` lists them.
+Measured: TypeAlias = dict[str, Array]
 
 # Beyond the engine's own: tie groups' bounds, moved ranks and the metrics' temporaries.
 _BYTES_PER_MOVED_PROBE = 160
-
-
-# A computed grade such as (1 + 1/5) / 3 may fall this far short of the number that it stands for.
-_ROUNDING = {"float32": 2.0**-22, "float64": 2.0**-48}
-
-# A GPU is waited for once in this many blocks, so that a NaN is found soon after it is met.
-_BLOCKS_A_DOWNLOAD = 64
 # For probes that are not prepared: their items and grades, and sorting those into levels.
 _BYTES_PER_LISTED_PROBE = 64
-# Planning would take as long as ranking these, and no cell costs more than this.
-_CELLS_NOT_WORTH_CUTTING, _MOST_BYTES_PER_CELL = 30_000, 400
-
-
-class Scored(NamedTuple):
-    """One block's flat arrays, on the backend until they are downloaded."""
-
-    start: int
-    stop: int
-    values: list[Array]  # for each metric
-    checksums: dict[str, Array]
-    tie_counts: Array  # as `Reducer.count_tied` gives them
-    curves: Array | None
-    nan_tails: Array | None
-    non_relevant: Array | None  # each query's judged non-relevant items, where that matters
-
-    def arrays(self) -> list[Array]:
-        optional = [of for of in (self.curves, self.nan_tails, self.non_relevant) if of is not None]
-        return [*self.values, *self.checksums.values(), self.tie_counts, *optional]
-
-
-def download(backend: Backend, blocks: Sequence[Scored]) -> list[Scored]:
-    """On the host, for one wait."""
-    arrays = iter(backend.download([array for block in blocks for array in block.arrays()]))
-    return [
-        Scored(
-            block.start,
-            block.stop,
-            [next(arrays) for _ in block.values],
-            {name: next(arrays) for name in block.checksums},
-            next(arrays),
-            None if block.curves is None else next(arrays),
-            None if block.nan_tails is None else next(arrays),
-            None if block.non_relevant is None else next(arrays),
-        )
-        for block in blocks
-    ]
+# A metric's value for one query, or the few numbers that it is finished from.
+_BYTES_PER_VALUE = 32
+# A computed grade such as (1 + 1/5) / 3 may fall this far short of the number that it stands for.
+_ROUNDING = {"float32": 2.0**-22, "float64": 2.0**-48}
+# A GPU is waited for once in this many blocks, so that a NaN is found soon after it is met.
+_BLOCKS_A_DOWNLOAD = 64
 
 
 @dataclass(eq=False)
 class Tally:
-    """One direction's share of the queries."""
+    """What was measured for some queries of one direction, on the host.
 
-    first: int
-    values: np.ndarray  # (metrics, queries)
-    checksums: dict[str, np.ndarray]
-    within_depth: float = 0.0  # relevant items
+    The tallies of blocks, of calls and of processes all `join` into one.
+    """
+
+    values: np.ndarray  # (metrics, queries); NaN for a query with nothing to find
+    checksums: dict[str, np.ndarray]  # each (queries,); they tell whether two relevances are one
+    within_depth: float = 0.0  # how many relevant items rank as deep as the metrics look
     tied: float = 0.0  # how many of those are tied with another item
-    curve_sums: np.ndarray | float = 0.0
-    lacks_non_relevant: bool = True  # they were counted, and there are none
-
-    def add(self, block: Scored) -> None:
-        span = slice(block.start - self.first, block.stop - self.first)
-        for row, values in enumerate(block.values):
-            self.values[row, span] = values
-        for name, sums in block.checksums.items():
-            if name not in self.checksums:
-                self.checksums[name] = np.empty(self.values.shape[1])
-            self.checksums[name][span] = sums
-        counts = block.tie_counts
-        within_depth, tied = (
-            counts if counts.size == 2 else counts.reshape(2, -1).sum(axis=1)
-        ).tolist()
-        self.within_depth += within_depth
-        self.tied += tied
-        if block.non_relevant is None or block.non_relevant.any():
-            self.lacks_non_relevant = False
-        if block.curves is not None:
-            self.curve_sums = self.curve_sums + block.curves
+    curve_sums: np.ndarray | float = 0.0  # as `sum_curves` gives them, if curves are wanted
+    lacks_non_relevant: bool = (
+        True  # the judged non-relevant items were counted, and there are none
+    )
+    sampled_scores: list[np.ndarray] = field(default_factory=list)  # `Inputs.sampled_scores`
 
     @staticmethod
-    def join(shares: Sequence[Tally]) -> Tally:
-        shares = [share for share in shares if share.values.shape[1]]
-        if len(shares) == 1:
-            return shares[0]
+    def join(parts: Sequence[Tally]) -> Tally:
+        """The queries of all `parts`, in order. The sampled scores are the first part's."""
+        filled = [part for part in parts if part.values.shape[1]] or [parts[0]]
         return Tally(
-            shares[0].first,
-            np.concatenate([share.values for share in shares], axis=1),
-            {
-                name: np.concatenate([share.checksums[name] for share in shares])
-                for name in shares[0].checksums
+            values=np.concatenate([part.values for part in filled], axis=1),
+            checksums={
+                name: np.concatenate([part.checksums[name] for part in filled])
+                for name in filled[0].checksums
             },
-            sum(share.within_depth for share in shares),
-            sum(share.tied for share in shares),
-            sum(share.curve_sums for share in shares),
-            all(share.lacks_non_relevant for share in shares),
+            within_depth=sum(part.within_depth for part in filled),
+            tied=sum(part.tied for part in filled),
+            curve_sums=sum(part.curve_sums for part in filled),
+            lacks_non_relevant=all(part.lacks_non_relevant for part in filled),
+            sampled_scores=parts[0].sampled_scores,
         )
+
+    def take(self, queries: np.ndarray) -> Tally:
+        """The values and checksums of these queries, in this order. The totals stay."""
+        checksums = {name: sums[queries] for name, sums in self.checksums.items()}
+        return replace(self, values=self.values[:, queries], checksums=checksums)
 
 
 def threshold_of(rel: float | None, grade_type: str) -> float:
@@ -134,6 +88,8 @@ def threshold_of(rel: float | None, grade_type: str) -> float:
 
 @dataclass(eq=False)
 class Job:
+    """An evaluation that is ready to run: what is ranked, by which rules, and on which engine."""
+
     inputs: Inputs
     settings: Settings
     engine: Engine
@@ -154,10 +110,12 @@ class Job:
         )
 
     def _choose_probes(self) -> None:
-        """Beside the relevant items. The judged ones are listed only if something reads them."""
+        """Note the probes beside the relevant items. Judged ones count only if they are read."""
         inputs = self.inputs
         self.judged: Literal["listed", "all"] | None = None
-        others = [(inputs.unranked, Kind.UNRANKED), *((of, Kind.IGNORED) for of in inputs.ignored)]
+        others = [(inputs.unranked, Kind.UNRANKED)]
+        others += [(source, Kind.IGNORED) for source in inputs.ignored]
+        others += [(source, Kind.FILTERED) for source in getattr(inputs, "filtered", ())]
         if self.settings.reads_judgments:
             pooled, zeros = inputs.relevance.pooled(), inputs.relevance.judged_zeros()
             self.judged = "all" if zeros is None else "listed"
@@ -166,49 +124,87 @@ class Job:
 
     @property
     def bytes_per_probe(self) -> int:
+        """The working memory that ranking and measuring one probe takes."""
         if self._needs_surroundings:
             return self.engine.bytes_per_probe + 2 * _BYTES_PER_MOVED_PROBE
         is_plain = self.settings.ties == "first" and not self.other_probes and not self.curves
         return self.engine.bytes_per_probe + (0 if is_plain else _BYTES_PER_MOVED_PROBE)
 
     def cutoffs(self, axis: int) -> list[int]:
+        """The ranks at which the curves are taken."""
         return cutoff_grid(self.inputs.scores.longest(axis))
 
-    def score(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Scored:
-        backend, probes, lengths = self.engine.backend, graded.probes, block.lengths
+    def score(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Measured:
+        """Rank and measure a block whose first query is `start`, without waiting for the values."""
+        backend, lengths, rule = self.engine.backend, block.lengths, self.settings.ties
         try:
-            ranks = block.rank(self.engine, probes, self.lower_is_better)
-        except NaNScore as found:
-            raise nan_error(self.inputs.scores, axis, start, found) from None
-        deepest = lengths if isinstance(lengths, int) else max(1, int(np.max(lengths)))
+            ranks = block.rank(self.engine, graded.probes, self.lower_is_better)
+        except NaNScore as nan:
+            raise nan_error(self.inputs.scores, axis, start, nan) from None
+        measured = {f"checksum {name}": sums for name, sums in graded.checksums.items()}
+        if ranks.nan_tails is not None:
+            measured["nan tails"] = ranks.nan_tails
+        if not ranks.has_ties:
+            rule = "first"  # all rules then agree, and this one costs the least
+        has_ignored = ranks.has_ignored
         ranking = Ranking(
-            *(backend, ranks.offsets, ranks.rank, ranks.order, graded.grades, deepest),
+            backend,
+            ranks.offsets,
+            ranks.rank,
+            ranks.order,
+            graded.grades,
+            deepest=lengths if isinstance(lengths, int) else max(1, int(np.max(lengths))),
             facts=graded.facts,
             reducer=self.engine.reducer,
             ties=Ties(ranks.tie_start, ranks.tie_size),
             first_query=start,
         )
-        nan_tails = ranks.nan_tails
-        del ranks
+        del ranks  # so that each step below frees the arrays that it replaces
+
         judged_counts = self._judged_counts(graded, start)
         if self._needs_surroundings:
-            rules = (self.judged == "listed", self.settings.judged_only, self.settings.ties)
-            ranking = surrounded(ranking, graded, lengths, judged_counts, *rules)
-        else:
+            lists_judged, judged_only = self.judged == "listed", self.settings.judged_only
+            ranking = surrounded(
+                ranking, graded, lengths, judged_counts, lists_judged, judged_only, rule
+            )
+        elif has_ignored:
             ranking = without_ignored(ranking, graded)
-        tie_counts = count_tied(ranking, self.depth)
-        ranking = apply_tie_rule(ranking, self.settings.ties)
-        values = [
-            metric.per_query(ranking.at_least(threshold) if threshold else ranking)
-            for metric, threshold in zip(self.metrics, self._thresholds, strict=True)
-        ]
-        curves = sum_curves(ranking, self.cutoffs(axis)) if self.curves else None
-        return Scored(
-            *(start, start + len(probes), values, graded.checksums, tie_counts, curves, nan_tails),
-            self._non_relevant_counts(graded, judged_counts),
+        measured["tie counts"] = count_tied(ranking, self.depth)
+        ranking = apply_tie_rule(ranking, rule)
+
+        for at, (metric, threshold) in enumerate(zip(self.metrics, self._thresholds, strict=True)):
+            measured[f"metric {at}"] = metric.per_query(
+                ranking.at_least(threshold) if threshold else ranking
+            )
+        if self.curves:
+            measured["curves"] = sum_curves(ranking, self.cutoffs(axis))
+        if (non_relevant := self._non_relevant_counts(graded, judged_counts)) is not None:
+            measured["non-relevant"] = non_relevant
+        return measured
+
+    def tally(self, measured: Measured, axis: int, start: int) -> Tally:
+        """The tally of what `score` gave, once that is on the host."""
+        try:
+            refuse_nan(measured.get("nan tails"), self.inputs.scores.longest(axis))
+        except NaNScore as nan:
+            raise nan_error(self.inputs.scores, axis, start, nan) from None
+        within_depth, tied = measured["tie counts"].reshape(2, -1).sum(axis=1).tolist()
+        values = [measured[f"metric {at}"] for at, metric in enumerate(self.metrics)]
+        return Tally(
+            values=np.array(values),
+            checksums={
+                name.removeprefix("checksum "): sums
+                for name, sums in measured.items()
+                if name.startswith("checksum ")
+            },
+            within_depth=within_depth,
+            tied=tied,
+            curve_sums=measured.get("curves", 0.0),
+            lacks_non_relevant="non-relevant" in measured and not measured["non-relevant"].any(),
         )
 
     def _judged_counts(self, graded: GradedProbes, start: int) -> Array | None:
+        """Each query's judged items, if a metric reads them; shape (queries,)."""
         counts = self.inputs.item_counts
         if counts is None or graded.judged_counts is None:
             return graded.judged_counts
@@ -216,7 +212,10 @@ class Job:
         return graded.judged_counts - self.engine.backend.asarray(lacked.astype(float))
 
     def _non_relevant_counts(self, graded: GradedProbes, judged: Array | None) -> Array | None:
-        """If there are none, a metric that sees only judged items is perfect."""
+        """Each query's judged items that are not relevant, if a metric sees only judged items.
+
+        Where there are none, such a metric is perfect whatever the order.
+        """
         if judged is None:
             return None
         thresholds = [
@@ -228,116 +227,112 @@ class Job:
 
 
 def score_blocks(job: Job, part: int = 0, parts: int = 1) -> list[Tally]:
-    """For each direction, the tally of one of `parts` shares of its queries."""
-    shape, engine = job.inputs.queries.shape, job.engine
-    shares = {
-        axis: range(shape[axis] * part // parts, shape[axis] * (part + 1) // parts)
-        for axis in job.axes
-    }
-    tallies = {
-        axis: Tally(share.start, np.empty((len(job.metrics), len(share))), {})
-        for axis, share in shares.items()
-    }
-    waiting: list[tuple[int, Scored]] = []
+    """For each direction, the tally of one of `parts` equal shares of its queries.
 
-    def collect() -> None:
-        if not waiting:
-            return
-        on_host = download(engine.backend, [block for _, block in waiting])
-        for (axis, _), block in zip(waiting, on_host, strict=True):
-            try:
-                refuse_nan(block.nan_tails, job.inputs.scores.longest(axis))
-            except NaNScore as found:
-                raise nan_error(job.inputs.scores, axis, block.start, found) from None
-            tallies[axis].add(block)
-        waiting.clear()
+    Afterwards `job.engine` is the engine that ranked them, which may be a stand-in.
+    """
+    shape = job.inputs.queries.shape
+    shares = [
+        range(shape[axis] * part // parts, shape[axis] * (part + 1) // parts) for axis in job.axes
+    ]
 
-    def attempt(axis: int, memory: int) -> None:
-        for block in _scored_blocks(job, axis, shares[axis], memory):
-            shares[axis] = range(block.stop, shares[axis].stop)  # what another attempt has left
-            if engine.backend.name == "numpy":
-                tallies[axis].add(block)
-            else:
-                waiting.append((axis, block))
-            if len(waiting) >= _BLOCKS_A_DOWNLOAD:
-                collect()
-            advance(block.stop - block.start)
+    def score_with(engine: Engine) -> list[Tally]:
+        job.engine = engine
+        shows_progress = job.progress if part == 0 else False
+        with ProgressBar("Ranking", sum(map(len, shares)), shows_progress) as advance:
+            return _Scoring(job).tallies_of(shares, advance)
 
-    total, show = sum(map(len, shares.values())), job.progress if part == 0 else False
-    with (
-        ProgressBar("Ranking", total, show) as advance,
-        engine.active(),
-        np.errstate(all="ignore"),
-    ):
-        for axis in job.axes:
-            within_memory(engine, shape[1 - axis], partial(attempt, axis))
-        collect()
-    return list(tallies.values())
+    return job.engine.run(score_with)
 
 
-def _scored_blocks(job: Job, axis: int, share: range, memory: int) -> Iterator[Scored]:
-    if not share:
-        return
-    engine, inputs, length = job.engine, job.inputs, job.inputs.queries.shape[1 - axis]
-    item_ids = inputs.item_ids(axis)
-    probes = ProbeReader(
-        inputs.relevance, job.other_probes, engine.backend, axis, job.depth, item_ids, job.judged
-    )
-    read_plan = _demand(job, probes, memory)
-    scores = inputs.reader(axis, read_plan)
+class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
+    """Scores a job's directions one after the other, and downloads their values together."""
 
-    if (
-        probes.whole is not None
-        and len(share) * inputs.scores.longest(axis)
-        <= _CELLS_NOT_WORTH_CUTTING
-        <= memory / _MOST_BYTES_PER_CELL
-    ):
-        span = (share.start, share.stop)
-        yield job.score(scores.read(*span), probes.whole.part(*span), axis, share.start)
-        return
+    def __init__(self, job: Job) -> None:
+        super().__init__(job.inputs.scores, job.axes[0], job.engine)
+        self._job = job
+        self._waiting: list[tuple[int, int, Measured]] = []  # with its axis and first query
+        empty = Tally(np.empty((len(job.metrics), 0)), {})
+        self._tallies = {axis: [empty] for axis in job.axes}
+        self._held: Unmerged | None = None  # the strip's lists, if the threads cannot read them
+        self._held_start = 0
 
-    costs = costs_of_scores(read_plan, scores, inputs.scores.longest(axis))
-    per_probe = job.bytes_per_probe + (0 if probes.whole else _BYTES_PER_LISTED_PROBE)
-    listing = probes.bytes_per_cell * length
-    costs = costs._replace(
-        per_query=costs.per_query + 8 * len(job.metrics) + listing * probes.in_threads,
-        counted=[*costs.counted, *([] if probes.bounds is None else [(probes.bounds, per_probe)])],
-        per_strip_query=costs.per_strip_query + listing * (not probes.in_threads),
-        per_unknown_probe=per_probe if listing else 0,
-    )
-    cuts = plan(share, costs, memory, engine.threads, engine.backend.on_gpu)
+    def tallies_of(self, shares: list[range], advance: Callable[[int], None]) -> list[Tally]:
+        """For each direction, the tally of its share of the queries."""
+        for axis, share in zip(self._job.axes, shares, strict=True):
+            self.axis = axis
+            self.run(share, advance)
+        with self.engine.active(), np.errstate(all="ignore"):
+            samples = self._download(getattr(self._job.inputs, "sampled_scores", ()))
+        tallies = [Tally.join(parts) for parts in self._tallies.values()]
+        tallies[0].sampled_scores = samples
+        return tallies
 
-    def worker_for(strip: Span) -> Callable[[Block, Span], list[Scored]]:
-        held = None if probes.in_threads else probes.read(*strip)
+    def open(self, memory: int) -> BlockReader:
+        job, axis = self._job, self.axis
+        self._probes = probes = ProbeReader(
+            job.inputs.relevance,
+            job.other_probes,
+            self.engine.backend,
+            axis,
+            job.depth,
+            job.inputs.item_ids(axis),
+            job.judged,
+        )
+        per_probe = job.bytes_per_probe + (0 if probes.whole else _BYTES_PER_LISTED_PROBE)
+        listing = probes.bytes_per_cell * job.inputs.queries.shape[1 - axis]
+        self.bytes_per_query = _BYTES_PER_VALUE * len(job.metrics)
+        self.bytes_per_query += listing if probes.in_threads else 0
+        self.bytes_per_strip_query = 0 if probes.in_threads else listing
+        self.bytes_per_counted = [] if probes.bounds is None else [(probes.bounds, per_probe)]
+        self.bytes_per_unknown_probe = per_probe if listing else 0
+        return job.inputs.reader(axis, self._read_plan(memory))
 
-        def work(block: Block, span: Span) -> list[Scored]:
-            if probes.whole is not None:
-                return [job.score(block, probes.whole.part(*span), axis, span[0])]
-            lists = (
-                probes.read(*span)
-                if held is None
-                else held.within(span[0] - strip[0], span[1] - strip[0])
-            )
-            return [
-                job.score(
-                    block.part(low, high), lists.within(low, high).merged(), axis, span[0] + low
-                )
-                for low, high in cut(lists.bounds, cuts.piece_probes)
-            ]
+    def _read_plan(self, memory: int) -> ReadPlan:
+        job, engine = self._job, self.engine
+        if self._probes.whole is None:
+            is_known = job.depth.is_fixed and job.depth.to_r is None and not job.other_probes
+            return ReadPlan(engine, memory, job.depth.rank if is_known else None)
+        probes, depth = self._probes.whole.probes, None
+        if probes.depths is not None and probes.has_fixed_depth:
+            depth = int(probes.depths.mean()) if engine.keeps_each_count else probes.deepest
+        return ReadPlan(engine, memory, depth, probes.longest)
 
-        return work
+    def hold(self, start: int, stop: int) -> None:
+        if self._probes.whole is None and not self._probes.in_threads:
+            self._held = None  # freed before the next is read
+            self._held, self._held_start = self._probes.read(start, stop), start
 
-    for pieces in each_block(engine, scores, cuts, worker_for):
-        yield from pieces
+    def work(self, block: Block, start: int, stop: int) -> list[tuple[int, Measured]]:
+        job, probes = self._job, self._probes
+        if probes.whole is not None:
+            return [(start, job.score(block, probes.whole.part(start, stop), self.axis, start))]
+        if self._held is None:
+            lists = probes.read(start, stop)
+        else:
+            lists = self._held.within(start - self._held_start, stop - self._held_start)
+        pieces = []
+        for low, high in cut(lists.bounds, self.piece_probes):
+            graded = lists.within(low, high).merged()
+            measured = job.score(block.part(low, high), graded, self.axis, start + low)
+            pieces.append((start + low, measured))
+        return pieces
 
+    def keep(self, done: list[tuple[int, Measured]]) -> None:
+        self._waiting += [(self.axis, start, measured) for start, measured in done]
+        if self.engine.backend.has_cheap_reads or len(self._waiting) >= _BLOCKS_A_DOWNLOAD:
+            self._download(())
 
-def _demand(job: Job, probes: ProbeReader, memory: int) -> ReadPlan:
-    if probes.whole is None:
-        is_known = job.depth.is_fixed and job.depth.to_r is None and not job.other_probes
-        return ReadPlan(job.engine, memory, job.depth.rank if is_known else None)
-    whole, depth = probes.whole.probes, None
-    if whole.has_fixed_depth:
-        # The compiled keeper gives each query its own room, and the others give all the most.
-        is_compiled = job.engine.backend.is_compiled
-        depth = int(whole.depths.mean()) if is_compiled else whole.deepest  # type: ignore[union-attr]
-    return ReadPlan(job.engine, memory, depth, whole.longest)
+    def _download(self, samples: Sequence[Array]) -> list[np.ndarray]:
+        """Tally the waiting blocks, and return `samples` on the host: all for one wait."""
+        backend = self.engine.backend
+        arrays = [array for _, _, measured in self._waiting for array in measured.values()]
+        arrays += [backend.flat(backend.wide_rows(sample)) for sample in samples]
+        if not arrays:
+            return []
+        on_host = iter(backend.download(arrays))
+        for axis, start, measured in self._waiting:
+            fetched = {name: next(on_host) for name in measured}
+            self._tallies[axis].append(self._job.tally(fetched, axis, start))
+        self._waiting.clear()
+        return [next(on_host).reshape(tuple(sample.shape)) for sample in samples]

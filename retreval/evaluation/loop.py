@@ -1,4 +1,4 @@
-"""The loop over blocks of queries: how they are cut to fit the memory, and shared among threads.
+"""The one loop over blocks of queries: cut to fit the memory, and shared among threads.
 
 The caller's thread reads a *strip* of queries, where the threads cannot read for themselves. They
 share out its *blocks*. A block whose relevant items are not known beforehand may hold far more of
@@ -9,213 +9,309 @@ from __future__ import annotations
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from ..backends.budget import MEGABYTE, cut, cut_evenly
 from ..errors import InputError, option
 from ..inputs.scores import BlockReader, ReadPlan, Scores
+from ..progress import cancelled_on_exit
 from ..ranking.blocks import Block
 from ..ranking.contract import NaNScore
 from ..ranking.engine import Engine
 
-# The limit belongs to the process, so of calls that overlap, the last one lifts it.
-_LOCK = threading.Lock()
-_limits: list[Any] = []
+Span: TypeAlias = tuple[int, int]  # the first query, and the one after the last
+Done = TypeVar("Done")
 
-Span: TypeAlias = tuple[int, int]
-
-# A block on the CPU is large enough to hide Python's overhead, and small enough for the cache.
-_HOST_BLOCK_BYTES = 48 * MEGABYTE
-# Listing unknown probes is costed at its worst, and seldom touches half of that.
-_HOST_LISTED_BLOCK_BYTES = 2 * _HOST_BLOCK_BYTES
 # More threads than blocks of this size would only wait for each other.
 _LEAST_THREAD_BYTES = 2 * MEGABYTE
 # A tiled product reads the whole gallery for each block, so its blocks stay between these sizes.
-_FEWEST_TILED_QUERIES, _MOST_TILED_QUERIES = 32, 2048
+_FEWEST_TILED_QUERIES = 32
+_MOST_TILED_QUERIES = 2048
 # Blocks are cut to an equal cost, and may exceed it by one query. Pieces leave that much slack.
 _PIECE_SLACK = 1.25
-
-Done = TypeVar("Done")
 
 # Per-query values, the bounds of its lists, and their temporaries.
 _BYTES_PER_QUERY = 200
 # Matching a run's items with the probes, and padding its lists.
 _BYTES_PER_LISTED = 48
-# On the CPU even a cell that takes no memory counts, so that Ctrl-C never waits for long.
-_LEAST_BYTES_PER_HOST_CELL = 0.5
-# The CPU kernels copy a few megabytes of cells at a time, which only a tight budget notices.
-_ROOMY_THREAD_BYTES = 32 * MEGABYTE
-_BYTES_PER_COPIED_CELL = 10
+
+# BLAS's limit belongs to the process, so of calls that overlap, the last one lifts it.
+_BLAS_LOCK = threading.Lock()
+_blas_limits: list[Any] = []
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """For threads that each take their own products. BLAS's idle threads would spin beside them."""
-    with _LOCK:
-        _limits.append(None if _limits else _controller().limit(limits=1, user_api="blas"))
-    try:
-        yield
-    finally:
-        with _LOCK:
-            if (first := _limits.pop()) is not None:
-                first.restore_original_limits()
+class BlockLoop(ABC, Generic[Done]):
+    """One pass over the queries along `axis`. A subclass says what is done with each block.
 
+    `run` calls `open`. Then, for each strip, it calls `hold`, has the threads call `work` on the
+    strip's blocks, and passes what they return to `keep`, in the order of the queries.
+    """
 
-@cache
-def _controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-class Costs(NamedTuple):
-    """Working memory, in bytes."""
-
-    per_query: int  # while its block is ranked
+    # What `work` takes beside the scores and the ranker, in bytes. `open` may set them.
+    bytes_per_query = 0  # while its block is worked on
+    bytes_per_strip_query = 0  # for as long as its strip is held
     # For things of which queries have different numbers: their running count, and the cost of one.
-    counted: Sequence[tuple[np.ndarray, float]] = ()
-    per_strip_query: int = 0  # for as long as its strip is held; 0 where there are no strips
-    per_unknown_probe: int = 0  # 0 where all probes are in `counted`
-    reserved: int = 0  # whatever the cut
-    in_tiles: bool = False
+    bytes_per_counted: Sequence[tuple[np.ndarray, float]] = ()
+    bytes_per_unknown_probe = 0  # for probes that no running count covers
+
+    # How many of those unknown probes `work` may rank at once. The loop sets it.
+    piece_probes = math.inf
+
+    def __init__(self, scores: Scores, axis: int, engine: Engine) -> None:
+        self.scores = scores
+        self.axis = axis
+        self.engine = engine
+
+    def open(self, memory: int) -> BlockReader:
+        """The reader of the blocks. It is asked for again if the device runs out of memory."""
+        return self.scores.reader(self.axis, ReadPlan(self.engine, memory))
+
+    def hold(self, start: int, stop: int) -> None:
+        """Read what only the caller's thread may read for this strip."""
+
+    @abstractmethod
+    def work(self, block: Block, start: int, stop: int) -> Done:
+        """What one block gives. Several threads may call it at once. It may raise `NaNScore`."""
+
+    @abstractmethod
+    def keep(self, done: Done) -> None:
+        """Take what `work` returned, on the caller's thread."""
+
+    def run(
+        self,
+        queries: range | None = None,
+        advance: Callable[[int], None] | None = None,
+        memory: int | None = None,
+    ) -> None:
+        """Work through `queries`, by default all, and tell `advance` the size of each block done.
+
+        Whenever the device runs out of memory, the queries that are left get half as much.
+        """
+        backend = self.engine.backend
+        self._left = range(self.scores.shape[self.axis]) if queries is None else queries
+        self._advance = advance
+        memory = self.engine.memory if memory is None else memory
+        # Empty queries divide by 0 on purpose, whatever the caller has asked of numpy.
+        with self.engine.active(), np.errstate(all="ignore"):
+            while self._left:
+                try:
+                    self._attempt(memory)
+                except Exception as error:
+                    if not backend.is_out_of_memory(error):
+                        raise
+                    if memory < self.scores.shape[1 - self.axis]:
+                        raise InputError(
+                            f"{backend.device_name} ran out of memory with one query a block. "
+                            "Free some, or pass ",
+                            option("device", "cpu"),
+                            ".",
+                        ) from error
+                    memory //= 2
+
+    def _attempt(self, memory: int) -> None:
+        reader = self.open(memory)
+        strips = self._cut(reader, memory)
+        with ExitStack() as stack:
+            pool = None
+            if self.engine.threads > 1 and any(len(blocks) > 1 for blocks in strips):
+                if reader.in_tiles:
+                    stack.enter_context(one_blas_thread())
+                pool = stack.enter_context(_pool(self.engine.threads))
+            for blocks in strips:
+                self._run_strip(reader, blocks, pool)
+
+    def _run_strip(
+        self, reader: BlockReader, blocks: list[Span], pool: ThreadPoolExecutor | None
+    ) -> None:
+        first, end = blocks[0][0], blocks[-1][1]
+        held = None if reader.in_threads else reader.read(first, end)
+        self.hold(first, end)
+
+        def task(start: int, stop: int) -> Done:
+            with np.errstate(all="ignore"):
+                if held is None:
+                    block = reader.read(start, stop)
+                else:
+                    block = held.part(start - first, stop - first)
+                try:
+                    return self.work(block, start, stop)
+                except NaNScore as nan:
+                    raise nan_error(self.scores, self.axis, start, nan) from None
+
+        if pool is None:
+            results = (task(*span) for span in blocks)
+        else:
+            futures = [pool.submit(copy_context().run, task, *span) for span in blocks]
+            results = (future.result() for future in futures)
+        for (start, stop), done in zip(blocks, results, strict=True):
+            self.keep(done)
+            self._left = range(stop, self._left.stop)
+            if self._advance is not None:
+                self._advance(stop - start)
+
+    def _cut(self, reader: BlockReader, memory: int) -> list[list[Span]]:
+        """Each strip's blocks, for the queries that are left."""
+        engine, queries = self.engine, self._left
+        per_cell = engine.bytes_per_cell or engine.backend.least_cell_bytes(memory / engine.threads)
+        per_query = _BYTES_PER_QUERY + self.bytes_per_query + reader.bytes_per_ranked_query
+        per_strip_query = self.bytes_per_strip_query
+        if reader.in_threads:
+            per_query += reader.bytes_per_query
+        else:
+            per_strip_query += reader.bytes_per_query
+        counted = list(self.bytes_per_counted)
+        if reader.cell_bounds is not None:
+            counted.append((reader.cell_bounds, per_cell + _BYTES_PER_LISTED))
+        elif not reader.in_tiles:
+            per_query += int(self.scores.longest(self.axis) * per_cell)
+
+        memory = max(memory - reader.reserved, memory // 4)
+        strips = [(0, len(queries))]
+        if per_strip_query:
+            memory //= 2  # half for the strip, and half for ranking it
+            strips = cut_evenly(len(queries), per_strip_query, memory)
+        block_bytes = math.inf if reader.in_tiles else engine.backend.block_bytes
+        if self.bytes_per_unknown_probe:
+            memory //= 2  # half for a block's lists, and half for a piece
+            block_bytes *= 2  # listing is costed at its worst, and seldom touches half of that
+        limit = min(memory / engine.threads, block_bytes)
+        if self.bytes_per_unknown_probe:
+            self.piece_probes = _PIECE_SLACK * limit / self.bytes_per_unknown_probe
+        return [
+            _blocks(queries[low:high], per_query, counted, limit, engine.threads, reader.in_tiles)
+            for low, high in strips
+        ]
 
 
-class Plan(NamedTuple):
-    strips: list[list[Span]]  # each strip's blocks, in order
-    piece_probes: float  # how many probes to rank at once
-
-
-def plan(queries: range, costs: Costs, memory: int, threads: int, on_gpu: bool) -> Plan:
-    memory = max(memory - costs.reserved, memory // 4)
-    strips = [(0, len(queries))]
-    if costs.per_strip_query:
-        memory //= 2  # half for the strip, and half for ranking it
-        strips = cut_evenly(len(queries), costs.per_strip_query, memory)
-    if costs.per_unknown_probe:
-        memory //= 2  # half for a block's lists, and half for a piece
-    limit = memory / threads
-    if not on_gpu and not costs.in_tiles:
-        limit = min(
-            limit, _HOST_LISTED_BLOCK_BYTES if costs.per_unknown_probe else _HOST_BLOCK_BYTES
-        )
-    first = queries.start
-    blocks = [_blocks(first + low, first + high, costs, limit, threads) for low, high in strips]
-    pieces = _PIECE_SLACK * limit / costs.per_unknown_probe if costs.per_unknown_probe else math.inf
-    return Plan(blocks, pieces)
-
-
-def _blocks(start: int, stop: int, costs: Costs, limit: float, threads: int) -> list[Span]:
-    count = stop - start
-    total = count * costs.per_query + sum(
-        int(of[stop] - of[start]) * each for of, each in costs.counted
-    )
+def _blocks(
+    strip: range,
+    per_query: int,
+    counted: Sequence[tuple[np.ndarray, float]],
+    limit: float,
+    threads: int,
+    in_tiles: bool,
+) -> list[Span]:
+    """A strip, cut into blocks of about equal cost, of up to `limit` bytes."""
+    start, stop, count = strip.start, strip.stop, len(strip)
+    total = float(count * per_query)
+    for bounds, each in counted:
+        total += int(bounds[stop] - bounds[start]) * each
     least = _LEAST_THREAD_BYTES
-    if costs.in_tiles:
+    if in_tiles:
         least = math.ceil(_FEWEST_TILED_QUERIES * total / count)
         limit = min(limit, _MOST_TILED_QUERIES * total / count)
     limit = min(limit, max(total / threads + 1, least))
     if total <= limit:
         return [(start, stop)]
-    totals = np.arange(count + 1) * float(costs.per_query)
-    for bounds, each in costs.counted:
+    totals = np.arange(count + 1) * float(per_query)
+    for bounds, each in counted:
         totals += bounds[start : stop + 1] * each
     return [(start + low, start + high) for low, high in cut(totals, limit, threads)]
 
 
-def costs_of_scores(read_plan: ReadPlan, reader: BlockReader, length: int) -> Costs:
-    engine = read_plan.engine
-    per_cell: float = engine.bytes_per_cell
-    if not per_cell and not engine.backend.on_gpu:
-        is_roomy = read_plan.memory >= _ROOMY_THREAD_BYTES * engine.threads
-        per_cell = _LEAST_BYTES_PER_HOST_CELL if is_roomy else _BYTES_PER_COPIED_CELL
-    per_query = _BYTES_PER_QUERY + reader.bytes_per_ranked_query
-    per_query += reader.bytes_per_query * reader.in_threads
-    counted = []
-    if reader.cell_bounds is not None:
-        counted.append((reader.cell_bounds, per_cell + _BYTES_PER_LISTED))
-    elif not reader.in_tiles:
-        per_query += int(length * per_cell)
-    per_strip_query = 0 if reader.in_threads else reader.bytes_per_query
-    return Costs(per_query, counted, per_strip_query, 0, reader.reserved, reader.in_tiles)
+class _Mapping(BlockLoop[Done]):
+    """Calls a function on each block, and lists what it returns."""
+
+    def __init__(
+        self, scores: Scores, axis: int, engine: Engine, function: Callable[[Any, int], Done]
+    ) -> None:
+        super().__init__(scores, axis, engine)
+        self._function = function
+        self.results: list[Done] = []
+
+    def work(self, block: Block, start: int, stop: int) -> Done:
+        return self._function(block, start)
+
+    def keep(self, done: Done) -> None:
+        self.results.append(done)
 
 
-def each_block(
-    engine: Engine,
-    reader: BlockReader,
-    plan: Plan,
-    worker_for: Callable[[Span], Callable[[Block, Span], Done]],
-) -> Iterator[Done]:
-    """Call a strip's worker on each of its blocks, and yield what it returns, in order."""
-    if all(len(blocks) == 1 for blocks in plan.strips) or engine.threads == 1:
-        for blocks in plan.strips:
-            yield from map(_task(reader, blocks, worker_for), blocks)
-        return
-    with one_blas_thread() if reader.in_tiles else nullcontext(), _pool(engine.threads) as pool:
-        for blocks in plan.strips:
-            yield from pool.map(_task(reader, blocks, worker_for), blocks)
+def map_blocks(
+    scores: Scores,
+    axis: int,
+    read_plan: ReadPlan,
+    work: Callable[[Any, int], Done],
+    bytes_per_query: int = 0,
+) -> list[Done]:
+    """`work(block, its first query)` for each block of whole rows, in order.
+
+    `bytes_per_query` is the memory that `work` takes, beside the scores and the ranker.
+    """
+    loop = _Mapping(scores, axis, read_plan.engine, work)
+    loop.bytes_per_query = bytes_per_query
+    loop.run(memory=read_plan.memory)
+    return loop.results
 
 
-def within_memory(engine: Engine, length: int, attempt: Callable[[int], None]) -> None:
-    """Call `attempt` with the budget, and with half as much whenever the device runs out."""
-    backend, memory = engine.backend, engine.memory
-    while True:
-        try:
-            return attempt(memory)
-        except Exception as error:
-            if not backend.is_out_of_memory(error):
-                raise
-            if memory < length:
-                raise InputError(
-                    f"{backend.device_name} ran out of memory with one query a block. Free some, "
-                    "or pass ",
-                    option("device", "cpu"),
-                    ".",
-                ) from error
-            memory //= 2
-
-
-def nan_error(scores: Scores, axis: int, start: int, found: NaNScore) -> InputError:
-    """Tells the caller where a NaN is, from a block whose first query is `start`."""
+def nan_error(scores: Scores, axis: int, start: int, nan: NaNScore) -> InputError:
+    """The error that says where a NaN is, from a block whose first query is `start`."""
     scores.explain_nan()
     return InputError(
-        f"scores holds NaN at {scores.place(axis, start + found.query, found.item)}, which has no "
+        f"scores holds NaN at {scores.place(axis, start + nan.query, nan.item)}, which has no "
         "rank. Check the model's output, or give that pair -inf."
     )
 
 
-def _task(
-    reader: BlockReader,
-    blocks: list[Span],
-    worker_for: Callable[[Span], Callable[[Block, Span], Done]],
-) -> Callable[[Span], Done]:
-    strip = (blocks[0][0], blocks[-1][1])
-    held, work = None if reader.in_threads else reader.read(*strip), worker_for(strip)
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For threads that each take their own products. BLAS's idle threads would spin beside them."""
+    with _BLAS_LOCK:
+        limit = None if _blas_limits else _blas_controller().limit(limits=1, user_api="blas")
+        _blas_limits.append(limit)
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            if (first := _blas_limits.pop()) is not None:
+                first.restore_original_limits()
 
-    def run(span: Span) -> Done:
-        # Empty queries divide by 0 on purpose, whatever the caller has asked of numpy.
-        with np.errstate(all="ignore"):
-            if held is None:
-                return work(reader.read(*span), span)
-            return work(held.part(span[0] - strip[0], span[1] - strip[0]), span)
 
-    return run
+@cache
+def _blas_controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 @contextmanager
 def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that give up their blocks as soon as the caller leaves, as on Ctrl-C or an error."""
     pool = ThreadPoolExecutor(threads, "retreval")
+    waits = True
     try:
-        yield pool
-    except (KeyboardInterrupt, GeneratorExit):
-        pool.shutdown(wait=False, cancel_futures=True)  # a thread may be compiling
+        with cancelled_on_exit():
+            yield pool
+    except KeyboardInterrupt:
+        waits = False  # a thread may be compiling
         raise
-    except BaseException:
-        pool.shutdown(cancel_futures=True)
-        raise
-    pool.shutdown()
+    finally:
+        pool.shutdown(wait=waits, cancel_futures=True)
+
+
+# Until `rescore.rescored.sweep` calls `map_blocks`.
+def costs_of_scores(read_plan: ReadPlan, reader: BlockReader, length: int) -> Any:
+    from collections import namedtuple
+
+    return namedtuple("Costs", "per_query length")(0, length)
+
+
+def plan(queries: range, costs: Any, memory: int, threads: int, on_gpu: bool) -> Any:
+    return queries, costs, memory
+
+
+def each_block(engine: Engine, reader: BlockReader, cuts: Any, worker_for: Any) -> list[Any]:
+    from types import SimpleNamespace
+
+    (queries, costs, memory), work = cuts, worker_for(None)
+    shape = (len(queries), costs.length)
+    source: Any = SimpleNamespace(shape=shape, reader=lambda *_: reader, longest=lambda _: shape[1])
+    read_plan = ReadPlan(engine, memory)
+    return map_blocks(source, 0, read_plan, lambda block, at: work(block, (at,)), costs.per_query)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 
-from ..backends import HOST
-from ..backends.arrays import MAX_SIDE
+from ..backends import HOST, Array, Backend
+from ..backends.arrays import MAX_SIDE, is_float, type_name
 from ..backends.csr import Lists, bounds_of
 from ..choices import SIDES, BackendName, KernelName, Side
-from ..errors import InputError, check_choice, check_count, check_switch
+from ..errors import InputError, argument, check_choice, check_count, check_switch
 from ..inputs.align import Inputs, align
 from ..inputs.checks import self_pairs
 from ..inputs.convert import RelevanceLike, ScoresLike, as_scores
@@ -21,17 +23,22 @@ from ..inputs.ignore import id_pairs_of
 from ..inputs.pair_sources import pairs_of_indices
 from ..inputs.relevance import Relevance
 from ..inputs.run import Run
-from ..inputs.scores import ReadPlan, Scores
+from ..inputs.scores import BlockReader, ReadPlan, Scores
 from ..progress import ProgressBar
-from ..ranking.blocks import Block, ListBlock, WholeBlock
-from ..ranking.contract import Best, NaNScore
+from ..ranking.blocks import Block, HeldBlock, ListBlock, MatrixBlock, WholeBlock
+from ..ranking.contract import Best
 from ..ranking.engine import Engine
 from ..ranking.sort import rank_keys
 from .evaluate import Options, engine_for, settle_order
 from .job import Job
-from .loop import Span, costs_of_scores, each_block, nan_error, plan, within_memory
+from .loop import BlockLoop
 
+# A selected score and its item, and sorting them.
 _BYTES_PER_KEPT = 120
+# From this share of ignored pairs on, masking a copy of the scores is quicker than listing them.
+_MANY_IGNORED = 1 / 64
+# The mask, listing it, and the masked copy.
+_BYTES_PER_MASKED_CELL = 32
 
 
 def top_k(
@@ -49,9 +56,33 @@ def top_k(
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Run:
-    """Each query's `k` best items, with ties by lower index. The arguments are `evaluate`'s.
+    """Each query's `k` best items, exactly, as a `Run`. Ties go to the lower index.
 
-    The run's scores are higher for better, so distances come back negated.
+    The scores are read block by block, so `Embeddings` and `BlockScores` are never held whole.
+
+    Args:
+        scores: A (queries, items) array, `Embeddings`, `BlockScores`, a `Run`, or any other scores
+            that `evaluate` takes.
+        k: How many items to keep for each query. A query that has fewer keeps them all.
+        direction: Which are the queries: "rows" (the default) or "columns".
+        ignore: Pairs to leave out: a boolean mask, which broadcasts, or any relevance.
+        exclude_self: Leave out the diagonal, or the pairs of equal id. The default is False.
+        lower_is_better: The scores are distances. By default they are not.
+        backend, device, kernel, memory, threads, progress: As in `evaluate`, with its defaults.
+
+    Returns:
+        A `Run` with the scores' ids. Its `indices` and `scores` have the shape (queries, k), best
+        first, and -1 and -inf where a query has no more items. Its scores are higher for better,
+        so distances come back negated.
+
+    Raises:
+        InputError: An argument is wrong, or a score is NaN.
+
+    >>> run = top_k([[0.1, 0.9, 0.5], [0.7, 0.2, 0.7]], k=2)
+    >>> run.indices.tolist()
+    [[1, 2], [0, 2]]
+    >>> run.scores.tolist()
+    [[0.9, 0.5], [0.7, 0.7]]
     """
     k, axis = check_count("k", k), SIDES.index(check_choice("direction", direction, SIDES))
     source = as_scores(scores)
@@ -85,14 +116,13 @@ def run_of_job(job: Job, k: int) -> Run:
 def _as_run(
     inputs: Inputs, engine: Engine, axis: int, k: int, lower_is_better: bool, progress: bool | None
 ) -> Run:
-    bounds, scores, items = best_of(inputs, engine, axis, k, lower_is_better, progress)
-    query_ids, item_ids = inputs.item_ids(1 - axis), inputs.item_ids(axis)
+    best = engine.run(lambda chosen: best_of(inputs, chosen, axis, k, lower_is_better, progress))
     return Run(
-        bounds,
-        scores,
-        query_ids,
-        items,
-        item_ids,
+        bounds=best.bounds,
+        entry_scores=best.scores,
+        query_ids=inputs.item_ids(1 - axis),
+        entry_items=best.items,
+        gallery_ids=inputs.item_ids(axis),
         width=k,
         is_ranked=True,
         rescoring=inputs.scores.rescoring,
@@ -102,82 +132,105 @@ def _as_run(
 def best_of(
     inputs: Inputs, engine: Engine, axis: int, k: int, lower_is_better: bool, progress: bool | None
 ) -> Best:
-    """Best first, and higher for better."""
-    scores, (count, length) = inputs.scores, inputs.queries.shape[:: -1 if axis else 1]
-    k, parts = min(k, scores.longest(axis)), []
-    kept = [source.kept(HOST, axis) for source in inputs.ignored]
-    known = sum(
-        (listing.counts for listing in kept if listing is not None), np.zeros(count, np.int64)
+    """Each query's `k` best items that are not ignored: best first, and higher for better."""
+    loop = _Selecting(inputs, axis, engine, k, lower_is_better)
+    with ProgressBar("Selecting", inputs.queries.shape[axis], progress) as advance:
+        loop.run(advance=advance)
+    scores = np.concatenate([part.scores for part in loop.parts])
+    return Best(
+        bounds=bounds_of(np.concatenate([np.diff(part.bounds) for part in loop.parts])),
+        scores=_negated(scores) if lower_is_better else scores,
+        items=np.concatenate([part.items for part in loop.parts]),
     )
-    listing_bytes = length * sum(
-        of.bytes_per_cell for of, own in zip(inputs.ignored, kept, strict=True) if own is None
-    )
-    remaining = range(count)
 
-    def worker_for(strip: Span) -> Callable[[Block, Span], Best]:
-        # Here, since a download on a worker's thread would not follow the caller's stream.
-        held = [
-            None if of.device_name == "cpu" else of.read(HOST, axis, *strip)
-            for of in inputs.ignored
-        ]
 
-        def work(block: Block, span: Span) -> Best:
-            start, stop = span
+class _Selecting(BlockLoop[Best]):
+    """Keeps the best items of each block.
+
+    Where few pairs are ignored, it selects that many more items, and drops them. Where many are,
+    it selects from a copy in which they have the worst score.
+    """
+
+    def __init__(
+        self, inputs: Inputs, axis: int, engine: Engine, k: int, lower_is_better: bool
+    ) -> None:
+        super().__init__(inputs.scores, axis, engine)
+        self.parts: list[Best] = []
+        self._k = min(k, self.scores.longest(axis))
+        self._lower_is_better = lower_is_better
+        self._ignored = (*inputs.ignored, *getattr(inputs, "filtered", ()))
+        self._in_threads = all(
+            source.is_read_in_threads(engine.backend) for source in self._ignored
+        )
+        self._held: Array = None  # the strip's mask, if the threads cannot read it
+        self._held_start = 0
+
+        count, self._length = inputs.queries.shape[axis], inputs.queries.shape[1 - axis]
+        self._ignored_counts = np.zeros(count, np.int64)
+        self._reads_masks = False
+        for source in self._ignored:
+            if (listing := source.kept(HOST, axis)) is None:
+                self._reads_masks = True
+            else:
+                self._ignored_counts += listing.counts
+        if not self.scores.is_run and self._ignored_counts.mean() > _MANY_IGNORED * self._length:
+            self._reads_masks = True
+
+    def open(self, memory: int) -> BlockReader:
+        self.bytes_per_query = _BYTES_PER_KEPT * self._k
+        if not self._reads_masks:
+            counts = self._ignored_counts
+            self.bytes_per_counted = [(bounds_of(counts), _BYTES_PER_KEPT)]
+            depth = self._k + int(counts.mean() if self.engine.keeps_each_count else counts.max())
+            return self.scores.reader(self.axis, ReadPlan(self.engine, memory, depth))
+        self.bytes_per_query += _BYTES_PER_MASKED_CELL * self._length
+        if not self._in_threads:
+            self.bytes_per_strip_query = _BYTES_PER_MASKED_CELL * self._length
+        return super().open(memory)
+
+    def hold(self, start: int, stop: int) -> None:
+        if self._reads_masks and not self._in_threads:
+            self._held, self._held_start = self._mask(start, stop), start
+
+    def work(self, block: Block, start: int, stop: int) -> Best:
+        engine, backend = self.engine, self.engine.backend
+        if self._reads_masks:
+            if self._held is None:
+                mask = self._mask(start, stop)
+            else:
+                mask = self._held[start - self._held_start : stop - self._held_start, :]
+            if isinstance(block, HeldBlock) and _is_worth_masking(backend, block.values, mask):
+                best = _best_unmasked(engine, block.values, mask, self._k, self._lower_is_better)
+                return self._shown(best, start)
+            removed = [Lists(backend, *backend.nonzero_in_rows(mask)).to(HOST)]
+        else:
+            queries = np.arange(stop - start)
             removed = [
-                (
-                    source.read(HOST, axis, *span)
-                    if own is None
-                    else own.part(start - strip[0], stop - strip[0])
-                ).of(np.arange(stop - start))
-                for source, own in zip(inputs.ignored, held, strict=True)
+                source.read(HOST, self.axis, start, stop).of(queries) for source in self._ignored
             ]
-            try:
-                best = best_in(block, stop - start, engine, k, removed, lower_is_better)
-            except NaNScore as found:
-                raise nan_error(scores, axis, start, found) from None
-            return best._replace(scores=_shown(scores, engine, axis, start, best, lower_is_better))
+        best = best_in(block, stop - start, engine, self._k, removed, self._lower_is_better)
+        return self._shown(best, start)
 
-        return work
+    def keep(self, done: Best) -> None:
+        self.parts.append(done)
 
-    def attempt(memory: int) -> None:
-        nonlocal remaining
-        read_plan = ReadPlan(
-            engine,
-            memory,
-            None
-            if listing_bytes
-            else k + int(known.max() if engine.bytes_per_cell else known.mean()),
+    def _mask(self, start: int, stop: int) -> Array:
+        backend = self.engine.backend
+        return reduce(
+            or_, (source.mask(backend, self.axis, start, stop) for source in self._ignored)
         )
-        reader = scores.reader(axis, read_plan)
-        costs = costs_of_scores(read_plan, reader, scores.longest(axis))
-        on_device = any(of.device_name != "cpu" for of in inputs.ignored)
-        costs = costs._replace(
-            per_query=costs.per_query
-            + _BYTES_PER_KEPT * k
-            + listing_bytes * (1 + _BYTES_PER_KEPT // 5),
-            counted=[*costs.counted, (bounds_of(known), _BYTES_PER_KEPT)],
-            per_strip_query=costs.per_strip_query + listing_bytes * on_device,
-        )
-        cuts = plan(remaining, costs, memory, engine.threads, engine.backend.on_gpu)
-        for best in each_block(engine, reader, cuts, worker_for):
-            parts.append(best)
-            remaining = remaining[len(best.bounds) - 1 :]
-            advance(len(best.bounds) - 1)
 
-    with (
-        ProgressBar("Selecting", count, progress) as advance,
-        engine.active(),
-        np.errstate(all="ignore"),
-    ):
-        within_memory(engine, length, attempt)
-    sizes, values, items = zip(*((np.diff(part.bounds), *part[1:]) for part in parts), strict=True)
-    return Best(bounds_of(np.concatenate(sizes)), np.concatenate(values), np.concatenate(items))
+    def _shown(self, best: Best, start: int) -> Best:
+        if not hasattr(self.scores, "shown"):
+            return best
+        shown = self.scores.shown(self.engine.backend, self.axis, start, best.bounds, best.scores)
+        return best._replace(scores=shown)
 
 
 def best_in(
     block: Block, count: int, engine: Engine, k: int, removed: list[Lists], lower_is_better: bool
 ) -> Best:
-    """The `k` best of each of a block's `count` queries, best first, as the block scores them."""
+    """The `k` best of each of a block's `count` queries, best first, without `removed` items."""
     if isinstance(block, ListBlock):
         assert block.items is not None
         bounds, scores, items = block.bounds, block.scores, block.items
@@ -186,27 +239,67 @@ def best_in(
         counts = sum((np.diff(lists.bounds) for lists in removed), np.full(count, k))
         bounds, scores, items = block.best(engine, counts, lower_is_better)
     order = HOST.order_segments(rank_keys(HOST, scores, lower_is_better)[0], bounds)
-    queries = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+    queries = np.arange(count).repeat(np.diff(bounds))
     if removed:
-        gone = np.concatenate([lists.cells(MAX_SIDE) for lists in removed])
-        is_kept = ~np.isin(queries * MAX_SIDE + items[order], gone)
+        removed_cells = np.concatenate([lists.cells(MAX_SIDE) for lists in removed])
+        is_kept = ~np.isin(queries * MAX_SIDE + items[order], removed_cells)
         order, queries = order[is_kept], queries[is_kept]
-    sizes = np.bincount(queries, minlength=len(bounds) - 1)
+    sizes = np.bincount(queries, minlength=count)
     order = order[np.arange(order.size) - bounds_of(sizes)[queries] < k]
     return Best(bounds_of(np.minimum(sizes, k)), scores[order], items[order])
 
 
-def _shown(
-    scores: Scores, engine: Engine, axis: int, start: int, best: Best, lower_is_better: bool
-) -> np.ndarray:
-    values = scores.shown(engine.backend, axis, start, best.bounds, best.scores)
-    if not lower_is_better:
-        return values
-    return (
-        -values
-        if values.dtype.kind == "f"
-        else -values.astype(np.int64 if values.itemsize < 8 else float)
-    )
+def _is_worth_masking(backend: Backend, scores: Array, mask: Array) -> bool:
+    # Some libraries have no arithmetic for the other types.
+    if not (is_float(scores) or type_name(scores).startswith(("int", "uint8"))):
+        return False
+    return int(backend.xp.count_nonzero(mask)) > _MANY_IGNORED * math.prod(mask.shape)
+
+
+def _best_unmasked(
+    engine: Engine, scores: Array, mask: Array, k: int, lower_is_better: bool
+) -> Best:
+    """The `k` best of each row, among the cells that `mask` does not mark."""
+    backend, xp = engine.backend, engine.backend.xp
+    scores = backend.asarray(scores)
+    if is_float(scores):
+        # Unlike `where`, this has no branch to mispredict, and keeps a masked NaN to be refused.
+        worst = math.inf if lower_is_better else -math.inf
+        limits = xp.astype(mask, scores.dtype)
+        limits -= 0.5
+        limits *= worst
+        masked = xp.maximum(scores, limits) if lower_is_better else xp.minimum(scores, limits)
+    else:
+        worst = xp.iinfo(scores.dtype).max if lower_is_better else xp.iinfo(scores.dtype).min
+        masked = xp.where(mask, backend.constant(worst, type_name(scores)), scores)
+    count = scores.shape[0]
+    best = best_in(MatrixBlock(masked), count, engine, k, [], lower_is_better)
+
+    # A list that reaches the worst score ends in the first items of that score that are not masked.
+    items, is_kept = best.items.reshape(count, k), best.scores.reshape(count, k) != worst
+    for query in np.flatnonzero(~is_kept[:, -1]).tolist():
+        first = int(is_kept[query].sum())
+        is_last = backend.to_numpy((masked[query, :] == worst) & ~mask[query, :])
+        last_items = np.flatnonzero(is_last)[: k - first]
+        items[query, first : first + last_items.size] = last_items
+        is_kept[query, first : first + last_items.size] = True
+    return Best(bounds_of(is_kept.sum(axis=1)), best.scores[is_kept.ravel()], items[is_kept])
+
+
+def _negated(distances: np.ndarray) -> np.ndarray:
+    """Exactly: integers stay integers."""
+    if distances.dtype.kind == "f":
+        return -distances
+    limit = np.iinfo(np.int64).max
+    for extreme in (int(distances.min(initial=0)), int(distances.max(initial=0))):
+        if abs(extreme) > limit:
+            raise InputError(
+                f"scores holds the distance {extreme}, but a run holds distances negated, as "
+                "64-bit integers. Pass ~scores, which reverses their order, without ",
+                argument("lower_is_better"),
+                ".",
+            )
+    return -distances.astype(np.int64)
 
 
 def without_relevance(scores: Scores | Run, ignore: Any) -> Inputs:

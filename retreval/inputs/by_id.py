@@ -22,12 +22,17 @@ from ..ranking.engine import Engine
 from .scores import BlockReader, ReadPlan, Row, Scores
 
 
+def id_order(names: np.ndarray) -> np.ndarray:
+    """The positions of these ids, by ascending id: the order of ties wherever they go by id."""
+    texts = names.tolist()
+    return np.array(sorted(range(len(texts)), key=texts.__getitem__), np.int64)
+
+
 def in_id_order(reader: BlockReader, item_ids: np.ndarray) -> BlockReader:
     @cache
     def order() -> tuple[np.ndarray, np.ndarray]:
         """The items by ascending id, and each item's place among those."""
-        texts = item_ids.tolist()
-        items = np.array(sorted(range(len(texts)), key=texts.__getitem__))
+        items = id_order(item_ids)
         return items, np.argsort(items)
 
     def read(start: int, stop: int) -> Block:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Backend, choose_backend
+from ..backends import HOST, Array, Backend, home_backend
 from ..backends.arrays import as_numbers, as_shape, device_of, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.csr import Lists, bounds_of
@@ -26,7 +26,7 @@ class Dense(PairSource):
     ) -> None:
         self._matrix, self._is_mask = matrix, is_mask
         self._lowest = 0.0 if refuses_negative else -math.inf
-        self.shape, self.has_met_negative = matrix.shape, False
+        self.shape = matrix.shape
         self.grade_type, self.device_name = type_name(matrix.values), device_of(matrix.values)
         self.bytes_per_cell = matrix.values.dtype.itemsize + (
             4 if self.grade_type == "bool" else 12
@@ -39,6 +39,11 @@ class Dense(PairSource):
         lists = Lists(backend, *backend.nonzero_in_rows(self._matrix.rows(axis, start, stop)))
         return Listing(self._positive(lists, axis, start))
 
+    def mask(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
+        if self.grade_type == "bool":
+            return backend.asarray(self._matrix.rows(axis, start, stop))
+        return super().mask(backend, axis, start, stop)
+
     def _positive(self, lists: Lists, axis: int, start: int) -> Lists:
         backend, xp, grades = lists.backend, lists.backend.xp, lists.grades
         lowest = highest = 1.0
@@ -50,7 +55,7 @@ class Dense(PairSource):
             raise self._refusal(lists, axis, start)
         if lowest >= 0:
             return lists
-        self.has_met_negative = True
+        self.lowest_grade = min(self.lowest_grade, float(lowest))
         return lists.select(backend.positions(grades > 0))  # type: ignore[operator]
 
     def _refusal(self, lists: Lists, axis: int, start: int) -> InputError:
@@ -130,6 +135,7 @@ class Pairs(CachingPairSource):
             None if cells is None else cells + cells // self.shape[1] * (columns - self.shape[1])
             for cells in (self.zero_cells, self.negative_cells)
         )
+        wider.lowest_grade = self.lowest_grade
         return wider
 
     def _of_cells(self, key: str, cells: np.ndarray) -> Pairs:
@@ -159,13 +165,13 @@ class Pairs(CachingPairSource):
 
 
 def pairs_of_matrix(matrix: Matrix) -> Pairs:
-    on_gpu = device_of(matrix.values).startswith("cuda")
-    backend, source = choose_backend(matrix.values) if on_gpu else HOST, Dense(matrix)
+    backend, source = home_backend(matrix.values), Dense(matrix)
     spans = cut_evenly(matrix.shape[0], matrix.shape[1] * source.bytes_per_cell, _READ_AT_ONCE)
     with backend.active():
         lists = Lists.join([source.read(backend, 0, *span).lists.to(HOST) for span in spans])
     pairs = Pairs(lists, matrix.shape, source.grade_type)
-    if source.has_met_negative:
+    pairs.lowest_grade = source.lowest_grade
+    if source.lowest_grade < 0:
         masks = (HOST.asarray(matrix.rows(0, *span)) < 0 for span in spans)
         pairs.negative_cells = np.concatenate([np.packbits(mask, axis=1) for mask in masks])
     return pairs
@@ -210,6 +216,7 @@ def pairs_of_indices(rows: Any, columns: Any, grades: Any, shape: Any) -> Pairs:
     )
     pairs = Pairs(lists, shape, type_name(given))
     pairs.zero_cells, pairs.negative_cells = cells[grades == 0], cells[grades < 0]
+    pairs.lowest_grade = float(grades.min(initial=0))
     return pairs
 
 

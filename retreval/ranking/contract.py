@@ -118,6 +118,8 @@ class Ranks(NamedTuple):
     # From a GPU, for each query: how many items lie from its first NaN on, or 0. If one is not 0,
     # the ranks mean nothing. On the CPU, a ranker raises `NaNScore` instead.
     nan_tails: Array | None = None
+    has_ties: bool = True  # False only if the ranker knows that every `tie_size` is 1
+    has_ignored: bool = True  # False if the ranker has taken the ignored items out itself
 
     def traced_to(self, backend: Backend, origins: Array) -> Ranks:
         """Undo `Probes.renumbered`."""

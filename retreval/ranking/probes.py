@@ -61,6 +61,7 @@ class PairSource(ABC):
     shape: tuple[int, int]
     grade_type = "float64"  # what the caller stored the grades as
     bytes_per_cell = 0  # what `read` takes, at worst, where nothing is kept
+    lowest_grade = 0.0  # the most negative grade that was given, among those read so far; or 0
     device_name = "cpu"  # where the caller's grades live
 
     def pooled(self) -> PairSource | None:
@@ -78,6 +79,22 @@ class PairSource(ABC):
     @abstractmethod
     def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
         """A range of queries. Safe to call from several threads."""
+
+    def mask(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
+        """A range of queries as booleans of shape (queries, items), not to be written to."""
+        count, length = stop - start, self.shape[1 - axis]
+        cells = self.read(backend, axis, start, stop).of(np.arange(count)).cells(length)
+        flat = backend.scatter(
+            count * length, cells, backend.full(cells.shape[0], True, "bool"), False
+        )
+        return backend.xp.reshape(flat, (count, length))
+
+    def is_read_in_threads(self, backend: Backend) -> bool:
+        """Whether the threads that rank may call `read`.
+
+        A download from a worker's thread would not follow the caller's stream.
+        """
+        return self.device_name in ("cpu", backend.device_name)
 
     @cached_property
     def cache(self) -> dict[Hashable, Any]:
@@ -113,9 +130,10 @@ class Kind(IntEnum):
 
     IGNORED = 0
     RELEVANT = 1
-    ZERO = 2  # listed in qrels with grade 0
-    POOLED = 3  # listed with a negative grade, and so not judged
-    UNRANKED = 4  # counted as whatever else it is, and then ranked as if it were ignored
+    FILTERED = 2  # ignored unless it is relevant. Once merged, it is IGNORED
+    ZERO = 3  # listed in qrels with grade 0
+    POOLED = 4  # listed with a negative grade, and so not judged
+    UNRANKED = 5  # counted as whatever else it is, and then ranked as if it were ignored
 
 
 class Summary(NamedTuple):
@@ -136,6 +154,9 @@ class Merged:
         self.lists, self.kinds = counted[0][0], None
         if len(parts) > 1:
             self._merge([self._entries(*part) for part in counted])
+        if Kind.FILTERED in self._present:
+            self._present.add(Kind.IGNORED)
+            self.kinds = self._backend.mask(self.kinds, self.kinds != int(Kind.FILTERED))
         relevant, ignored = self._of_kind(Kind.RELEVANT), self._of_kind(Kind.IGNORED)
         assert relevant is not None
         self.levels = Levels.of(relevant)
@@ -374,10 +395,7 @@ class ProbeReader:
         self.whole: GradedProbes | None = None  # if it is prepared
         self.bounds: np.ndarray | None = None  # the running count of the probes that are known
         self.bytes_per_cell = 0  # what listing the others takes, at worst
-        # A download from a worker's thread would not follow the caller's stream.
-        self.in_threads = all(
-            of.device_name in ("cpu", backend.device_name) for of in self._sources
-        )
+        self.in_threads = all(source.is_read_in_threads(backend) for source in self._sources)
 
         key = ("probes", backend, axis, bool(others), judged)
         had_others, had_ids, whole = relevance.cache.get(key, (None, None, None))
