@@ -3,17 +3,19 @@
 A probe's rank is the start of its bucket plus what one vector comparison finds there. Buckets are
 equally wide in the score or, for heavy tails and outliers, in its logarithm. Where they are crowded
 all the same, each is split and the row is dealt again, so no input is quadratic.
+
+Scores of few bits, such as float16, get a bucket for each value. Counting them is then enough.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from .compile import helper
 from .simd import (
     LANES,
+    Number,
+    Pointer,
     above,
     bit_length,
     bits,
@@ -23,6 +25,7 @@ from .simd import (
     integer_key,
     like,
     load,
+    lowest_bit,
     prefetch,
     running_total,
     shifted,
@@ -38,25 +41,95 @@ _EXTRA_BUCKETS = 4 + _SPARE_BUCKETS
 # Probes in large buckets may compare this many rows' worth of scores before the buckets are split.
 _PATIENCE = 16
 SPARE_ROOM = _EXTRA_BUCKETS + 2 * LANES  # what each scratch array holds beyond a row's length
+# Clearing and summing this many counters takes about as long as sorting one score does.
+VALUES_PER_CELL = 12
+MOST_VALUES = 2**16
+
+
+@helper
+def value_grid(row: Pointer, length: int) -> tuple[int, int, int]:
+    """Return `(top, shift, values)`: a score's bucket is `top - (integer_key(score) >> shift)`.
+
+    `values` is the number of buckets, or 0 if `count_by_value` would need too many. The shift drops
+    the bits that are 0 in every score, as they are in float32 that was bfloat16 before.
+    """
+    highest = lowest = used_bits = integer_key(row[0])
+    for at in range(length):
+        key = integer_key(row[at])
+        highest, lowest = max(highest, key), min(lowest, key)
+        used_bits = like(used_bits | key, key)
+    shift = lowest_bit(np.int64(used_bits) | (1 << 62))
+    top = np.int64(highest) >> shift
+    width = np.uint64(top) - np.uint64(np.int64(lowest) >> shift)
+    is_narrow = width < np.uint64(min(VALUES_PER_CELL * length, MOST_VALUES))
+    return top, shift, int(np.int64(width)) + 1 if is_narrow else 0
+
+
+@helper
+def count_by_value(
+    row: Pointer,
+    length: int,
+    probes: Pointer,
+    count: int,
+    counts: Pointer,
+    step: int,
+    grid: tuple[int, int, int],
+    starts: Pointer,
+    place_of: Pointer,
+) -> None:
+    """Fill the three rows of `counts` from a histogram of the row, on the grid of `value_grid`.
+
+    The row must be a copy that no other thread writes. `starts` and `place_of` are scratch.
+    """
+    top, shift, values = grid
+    _clear(starts, values)
+    sizes = shifted(starts, 1)
+    for at in range(length):
+        bucket = top - (integer_key(row[at]) >> shift)
+        place = sizes[bucket]
+        place_of[at], sizes[bucket] = place, place + 1
+    _accumulate(starts, values)
+    for probe in range(count):
+        item = probes[probe]
+        bucket = top - (integer_key(row[item]) >> shift)
+        counts[probe] = starts[bucket]
+        counts[step + probe] = starts[bucket + 1] - starts[bucket]
+        counts[2 * step + probe] = place_of[item]
+
+
+@helper
+def _clear(table: Pointer, buckets: int) -> None:
+    """Zero an entry for each bucket, and one more."""
+    for left in range(0, buckets + 1, LANES):
+        store(table, left, splat(np.int32(0)))
+
+
+@helper
+def _accumulate(starts: Pointer, buckets: int) -> None:
+    """Turn a 0 followed by the buckets' sizes into their starts, and the end of the last."""
+    filled = splat(np.int32(0))
+    for left in range(0, buckets + 1, LANES):
+        totals, filled = running_total(load(starts, left), filled)
+        store(starts, left, totals)
 
 
 @helper
 def count_in_buckets(
-    row: Any,
+    row: Pointer,
     length: int,
-    probes: Any,
+    probes: Pointer,
     count: int,
-    found: Any,
+    counts: Pointer,
     step: int,
     logarithmic: bool,
-    one: Any,
-    scratch: Any,
-    upcoming: Any,
+    one: Number,
+    scratch: tuple[Pointer, Pointer, int, Pointer],
+    upcoming: Pointer,
 ) -> bool:
-    """Fill the rows of `found` as `cpu_few` does, and return whether the buckets were crowded.
+    """Fill the three rows of `counts`, and return whether the buckets were crowded.
 
     The row is read several times, so it must be a copy that no other thread writes, without NaN.
-    `upcoming` is fetched meanwhile.
+    `one` is 1 in the float type to compute in. `upcoming` is fetched meanwhile.
     """
     dealt, tables, room, tops = scratch
     bucket_of, place_of = tables, shifted(tables, room)
@@ -69,21 +142,22 @@ def count_in_buckets(
     while True:
         _deal(row, length, upcoming, buckets, bucket_of, place_of, starts, is_uniform, dealt)
         layout = (bucket_of, place_of, starts, is_uniform, dealt)
-        if _count_probes(row, length, probes, count, layout, found, step):
+        if _count_probes(row, length, probes, count, layout, counts, step):
             return crowded
         crowded = True
         buckets = _split(row, length, buckets, layout, tops, firsts, shifts)
 
 
 @helper
-def _position(score: Any, one: Any, logarithmic: bool) -> Any:
-    """Never falls as the score rises, which is all that correctness needs of it."""
+def _position(score: Number, one: Number, logarithmic: bool) -> Number:
+    """Place a score on the buckets' axis. To be right, this need only never fall as it rises."""
     real = like(score, one)
     return like(integer_key(real), one) if logarithmic else real
 
 
 @helper
-def _bucket(position: Any, top: Any, scale: Any, last: Any) -> Any:
+def _bucket(position: Number, top: Number, scale: Number, last: Number) -> Number:
+    """Return the bucket of a position, from 0 for those above `top` to `last`."""
     place = (top - position) * scale + like(1.5, top)
     place = place if place > like(0, top) else like(0, top)
     return np.int32(place if place < last else last)
@@ -91,15 +165,15 @@ def _bucket(position: Any, top: Any, scale: Any, last: Any) -> Any:
 
 @helper
 def _choose_buckets(
-    row: Any,
+    row: Pointer,
     length: int,
-    probes: Any,
+    probes: Pointer,
     count: int,
     buckets: int,
-    one: Any,
+    one: Number,
     logarithmic: bool,
-    gathered: Any,
-    bucket_of: Any,
+    gathered: Pointer,
+    bucket_of: Pointer,
 ) -> None:
     """Spread the buckets over the range of the finite probes."""
     for probe in range(count):
@@ -126,30 +200,25 @@ def _choose_buckets(
 
 @helper
 def _deal(
-    row: Any,
+    row: Pointer,
     length: int,
-    upcoming: Any,
+    upcoming: Pointer,
     buckets: int,
-    bucket_of: Any,
-    place_of: Any,
-    starts: Any,
-    is_uniform: Any,
-    dealt: Any,
+    bucket_of: Pointer,
+    place_of: Pointer,
+    starts: Pointer,
+    is_uniform: Pointer,
+    dealt: Pointer,
 ) -> None:
     """A stable counting sort by bucket. `place_of` ends as each score's index in `dealt`."""
-    zeros = splat(np.int32(0))
-    for left in range(0, buckets + LANES, LANES):
-        store(starts, left, zeros)
-        store(is_uniform, left, zeros)
+    _clear(starts, buckets)
+    _clear(is_uniform, buckets)
     sizes = shifted(starts, 1)
     for at in range(length):
         bucket = bucket_of[at]
         place = sizes[bucket]
         place_of[at], sizes[bucket] = place, place + 1
-    filled = zeros
-    for left in range(0, buckets + 1, LANES):
-        totals, filled = running_total(load(starts, left), filled)
-        store(starts, left, totals)
+    _accumulate(starts, buckets)
     whole = length - length % LANES
     for left in range(0, whole, LANES):
         prefetch(upcoming, left)  # while memory is idle
@@ -165,9 +234,15 @@ def _deal(
 
 @helper
 def _count_probes(
-    row: Any, length: int, probes: Any, count: int, layout: Any, found: Any, step: int
+    row: Pointer,
+    length: int,
+    probes: Pointer,
+    count: int,
+    layout: tuple[Pointer, ...],
+    counts: Pointer,
+    step: int,
 ) -> bool:
-    """Fill the three rows of `found`, which are `step` apart, unless the buckets are crowded."""
+    """Fill the three rows of `counts`, which are `step` apart, unless the buckets are crowded."""
     bucket_of, place_of, starts, is_uniform, dealt = layout
     allowance = _PATIENCE * length
     for probe in range(count):
@@ -196,13 +271,23 @@ def _count_probes(
                 same += count_bits(same_bits)
                 before += count_bits(same_bits & ((1 << min(max(place - done, 0), LANES)) - 1))
             is_uniform[bucket] = same == size
-        found[probe], found[step + probe], found[2 * step + probe] = start + greater, same, before
+        counts[probe], counts[step + probe], counts[2 * step + probe] = (
+            start + greater,
+            same,
+            before,
+        )
     return True
 
 
 @helper
 def _split(
-    row: Any, length: int, buckets: int, layout: Any, tops: Any, firsts: Any, shifts: Any
+    row: Pointer,
+    length: int,
+    buckets: int,
+    layout: tuple[Pointer, ...],
+    tops: Pointer,
+    firsts: Pointer,
+    shifts: Pointer,
 ) -> int:
     """Cut each bucket's own range of keys into at most as many parts as it has scores.
 

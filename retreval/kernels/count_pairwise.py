@@ -1,18 +1,18 @@
 """Few probes a query: compare every score with each of them, a vector at a time.
 
-Both ways fill three rows of counts, for each probe: how many scores are greater, how many
-are equal, and how many of those have a lower index. They return whether they met a NaN.
+One way reads rows and the other columns. Both fill the three rows of counts that `rank_rows`
+describes, and return whether they met a NaN.
 """
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from .compile import helper, kernel, rows_of
 from .simd import (
     LANES,
+    Number,
+    Pointer,
     above,
     choose,
     equal,
@@ -34,8 +34,10 @@ _ROWS_AT_ONCE = 8
 
 
 @helper
-def _compare(row: Any, start: int, stop: int, score: Any, ahead: int) -> tuple[Any, Any]:
-    """Meanwhile fetches the scores that lie `ahead` of these."""
+def _compare(
+    row: Pointer, start: int, stop: int, score: Number, ahead: int
+) -> tuple[Number, Number]:
+    """Count the greater and the equal scores, and fetch those that lie `ahead` of them."""
     greater = same = more_greater = more_same = splat(np.int32(0))
     probe = splat(score)
     whole = stop - (stop - start) % (2 * LANES)
@@ -56,8 +58,9 @@ def _compare(row: Any, start: int, stop: int, score: Any, ahead: int) -> tuple[A
 
 @helper
 def count_by_comparing(
-    row: Any, length: int, probes: Any, count: int, found: Any, step: int
+    row: Pointer, length: int, probes: Pointer, count: int, counts: Pointer, step: int
 ) -> bool:
+    """Count for the `count` probes of one row. The rows of `counts` are `step` apart."""
     nan = False
     for start in range(0, length, _CHUNK):
         stop = min(start + _CHUNK, length)
@@ -72,9 +75,9 @@ def count_by_comparing(
                 for at in range(start, item):
                     before += row[at] == row[item]
             kept = start > 0
-            found[probe] = kept * found[probe] + greater
-            found[step + probe] = kept * found[step + probe] + same
-            found[2 * step + probe] = kept * found[2 * step + probe] + before
+            counts[probe] = kept * counts[probe] + greater
+            counts[step + probe] = kept * counts[step + probe] + same
+            counts[2 * step + probe] = kept * counts[2 * step + probe] + before
     return nan
 
 
@@ -86,7 +89,7 @@ def layers_of_columns(sizes: np.ndarray) -> np.ndarray:
 def count_in_columns(
     matrix: np.ndarray, offsets: np.ndarray, items: np.ndarray, counts: np.ndarray
 ) -> bool:
-    """The queries are the columns, at least a vector of them, and nothing is transposed.
+    """Count for the probes of each column, without transposing. There must be a vector of columns.
 
     A *unit* is one vector of probes: the n-th of each of a group's columns.
     """
@@ -117,22 +120,30 @@ def count_in_columns(
 
 
 @kernel
-def _sweep(first: Any, step: int, length: int, lefts: Any, scores: Any, state: Any) -> bool:
+def _sweep(
+    first: np.ndarray,
+    step: int,
+    length: int,
+    lefts: np.ndarray,
+    scores: np.ndarray,
+    state: np.ndarray,
+) -> bool:
+    """Pass once over the rows, and add to the counts in each unit's `state`."""
     cells, nans = pointer(first), splat(np.int32(0))
     for top in range(0, length, _ROWS_AT_ONCE):
         bottom = min(top + _ROWS_AT_ONCE, length)
         last_row = splat(np.int32(top + _ROWS_AT_ONCE - 1))
         for unit in range(lefts.size):
             probes = load(pointer(scores), unit * LANES)
-            own = shifted(pointer(state), unit * 4 * LANES)
-            greater, same = load(own, 0), load(own, LANES)
+            counters = shifted(pointer(state), unit * 4 * LANES)
+            greater, same = load(counters, 0), load(counters, LANES)
             for row in range(top, bottom):
                 values = load(cells, row * step + lefts[unit])
                 greater = tally(greater, above(values, probes))
                 same = tally(same, equal(values, probes))
                 nans = choose(unequal(values, values), splat(np.int32(1)), nans)
-            store(own, 0, greater)
-            store(own, LANES, same)
-            is_above_probe = above(load(own, 3 * LANES), last_row)
-            store(own, 2 * LANES, choose(is_above_probe, same, load(own, 2 * LANES)))
+            store(counters, 0, greater)
+            store(counters, LANES, same)
+            is_above_probe = above(load(counters, 3 * LANES), last_row)
+            store(counters, 2 * LANES, choose(is_above_probe, same, load(counters, 2 * LANES)))
     return total(nans) > 0

@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .compile import has_dense_rows, kernel, rows_of
-from .count_buckets import SPARE_ROOM
+from .count_buckets import MOST_VALUES, SPARE_ROOM, VALUES_PER_CELL
 from .count_pairwise import count_in_columns, layers_of_columns
 from .rank_rows import FEW, order_counted, rank_rows
 from .select import ROWS_AT_ONCE, guess_floors, select_in_columns
-from .simd import LANES, SQUARE, pointer, prefetch, shifted, transpose_square
+from .simd import (
+    LANES,
+    SQUARE,
+    above,
+    bits,
+    extremes,
+    half_keys,
+    load,
+    pointer,
+    prefetch,
+    shifted,
+    splat,
+    store,
+    transpose_square,
+)
 
-_TYPES = tuple(map(np.dtype, ("float32", "float64", "int64")))
+# The kernels are compiled for these. Scores of any other type are converted a tile at a time.
+_TYPES = tuple(map(np.dtype, ("float32", "float64", "int64", "int16")))
 _ROWS_AHEAD = 16
 _TILE_CELLS = 2**19
 _TILE_COLUMNS = 64
@@ -43,10 +56,15 @@ def tile_size(queries: int, length: int) -> int:
     """How many queries to convert or transpose at once."""
     # Columns come in whole cache lines, unless they are very long.
     size = max(_TILE_CELLS // length, min(_TILE_COLUMNS, _MOST_TILE_CELLS // length), 1)
-    return -(-queries // -(-queries // size))
+    tiles = -(-queries // size)
+    return min(size, _round_up(-(-queries // tiles), LANES))
 
 
-def is_ready(scores: Any) -> bool:
+def _round_up(number: int, unit: int) -> int:
+    return -(-number // unit) * unit
+
+
+def is_ready(scores: object) -> bool:
     """Whether the kernels can read this in place, along its rows or its columns."""
     return (
         isinstance(scores, np.ndarray)
@@ -55,45 +73,68 @@ def is_ready(scores: Any) -> bool:
     )
 
 
+def _lies_by_columns(scores: np.ndarray) -> bool:
+    return abs(scores.strides[0]) < abs(scores.strides[1])
+
+
 def made_ready(scores: np.ndarray) -> np.ndarray:
-    """Native-order scores in a type that keeps their order and their ties."""
+    """Return native-order scores in a type that keeps their order and their ties."""
     if is_ready(scores):
         return scores
-    if abs(scores.strides[0]) < abs(scores.strides[1]):
+    if _lies_by_columns(scores):
         return _converted(scores.T).T
     return _converted(scores)
 
 
-def original_values(ready: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The inverse of `made_ready`."""
-    return (ready ^ np.int64(-(2**63))).view(dtype) if dtype == np.uint64 else ready.astype(dtype)
-
-
 def _converted(scores: np.ndarray) -> np.ndarray:
-    kind, size = scores.dtype.kind, scores.itemsize
-    if kind == "u" and size == 8:
-        return np.bitwise_xor(scores.view(np.int64), np.int64(-(2**63)), order="C")
-    if kind == "f" and size == 2 and has_dense_rows(scores):
-        widened = np.empty(scores.shape, np.float32)
-        _look_up(*rows_of(scores.view(np.uint16)), _halves(), widened)
-        return widened
-    if size <= 2:
-        return scores.astype(np.float32, order="C")
+    if scores.dtype in (np.uint16, np.uint64):
+        signed = scores.view(f"i{scores.itemsize}")
+        return np.bitwise_xor(signed, np.iinfo(signed.dtype).min, order="C")
+    if scores.itemsize == 1:
+        return scores.astype(np.int16, order="C")
     return scores.astype(scores.dtype if scores.dtype in _TYPES else np.float64, order="C")
 
 
-@cache
-def _halves() -> np.ndarray:
-    """Every float16 as float32. numpy converts them one at a time, several times slower."""
-    return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
+def original_values(ready: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The inverse of `made_ready`."""
+    if dtype in (np.uint16, np.uint64):
+        return (ready ^ np.iinfo(ready.dtype).min).view(dtype)
+    return ready.astype(dtype)
+
+
+def keys_of_halves(raw: np.ndarray, infinity: int) -> tuple[np.ndarray, bool]:
+    """Return int16 keys that order as these 16-bit floats do, and whether one of those is NaN.
+
+    `raw` is a matrix of their bits as int16, and `infinity` the bits of their type's infinity.
+    """
+    if _lies_by_columns(raw):
+        keys, has_nan = keys_of_halves(raw.T, infinity)
+        return keys.T, has_nan
+    if raw.shape[1] < LANES or not has_dense_rows(raw):
+        magnitudes = np.bitwise_and(raw, 0x7FFF, order="C")
+        has_nan = bool(magnitudes.max() > infinity)
+        return np.negative(magnitudes, out=magnitudes, where=raw < 0), has_nan
+    keys = np.empty(raw.shape, np.int16)
+    return keys, _write_half_keys(*rows_of(raw), infinity, keys)
 
 
 @kernel
-def _look_up(first: Any, step: int, rows: int, width: int, table: Any, found: Any) -> None:
+def _write_half_keys(
+    first: np.ndarray, step: int, rows: int, width: int, infinity: int, keys: np.ndarray
+) -> bool:
+    # The processor would not fetch a short row ahead, as it is far from the last.
+    ahead = step * (_ROWS_AHEAD if width <= _MOST_COLUMNS else 1)
+    largest = splat(np.int16(0))
     for row in range(rows):
-        source, target = shifted(pointer(first), row * step), shifted(pointer(found), row * width)
-        for at in range(width):
-            target[at] = pointer(table)[source[at]]
+        source, target = shifted(pointer(first), row * step), shifted(pointer(keys), row * width)
+        prefetch(source, ahead + width - 1)
+        for left in range(0, width, LANES):
+            at = min(left, width - LANES)  # the last vector overlaps the one before
+            prefetch(source, ahead + at)
+            vector, magnitudes = half_keys(load(source, at))
+            store(target, at, vector)
+            largest = extremes(largest, magnitudes)[1]
+    return bits(above(largest, splat(np.int16(infinity)))) != 0
 
 
 def transposed(matrix: np.ndarray) -> np.ndarray:
@@ -102,13 +143,15 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
     if min(rows, width) < SQUARE:
         return np.ascontiguousarray(matrix.T)
     # An odd number of cache lines a row, so that the rows do not compete for the same sets.
-    tile = np.empty((width, (rows + 31) // 32 * 32 + 16), matrix.dtype)
-    _transpose(*rows_of(matrix), tile, 64 // matrix.itemsize)
+    tile = np.empty((width, _round_up(rows, 32) + 16), matrix.dtype)
+    _transpose(*rows_of(matrix), tile, _CACHE_LINE // matrix.itemsize)
     return tile[:, :rows]
 
 
 @kernel
-def _transpose(first: Any, step: int, rows: int, width: int, tile: Any, line: int) -> None:
+def _transpose(
+    first: np.ndarray, step: int, rows: int, width: int, tile: np.ndarray, line: int
+) -> None:
     cells, tile_step = pointer(first), tile.shape[1]
     for top in range(0, rows, SQUARE):
         # Each row is far from the last, so the processor would not fetch it ahead.
@@ -125,15 +168,16 @@ def _transpose(first: Any, step: int, rows: int, width: int, tile: Any, line: in
 
 
 class ProbeArrays(NamedTuple):
-    """As in the rankers' contract, with empty arrays for no depths and no marks."""
+    """A block's probes as the kernels take them. `ranking.contract.Probes` explains each array."""
 
-    offsets: np.ndarray
-    starts: np.ndarray
+    offsets: np.ndarray  # (queries + 1,): the running count of the probes
+    starts: np.ndarray  # (queries,): where each query's list begins in `items`
     items: np.ndarray
-    depths: np.ndarray
-    marks: np.ndarray
+    depths: np.ndarray  # (queries,), or empty if all probes are wanted
+    marks: np.ndarray  # beside `items`, or empty
 
     def part(self, start: int, stop: int) -> ProbeArrays:
+        """The probes of a range of queries."""
         offsets, starts, items, depths, marks = self
         return ProbeArrays(
             offsets[start : stop + 1], starts[start:stop], items, depths[start:stop], marks
@@ -141,7 +185,7 @@ class ProbeArrays(NamedTuple):
 
 
 class FoundNaN(Exception):
-    """Its argument is the query."""
+    """A query has a score that is NaN. The argument is the query."""
 
 
 def _aligned(size: int, dtype: np.dtype) -> np.ndarray:
@@ -152,37 +196,36 @@ def _aligned(size: int, dtype: np.dtype) -> np.ndarray:
 
 
 class Counter:
-    """Ranks one block's queries, tile after tile, into `ranked` and `bounds`."""
+    """Ranks one block's queries, tile after tile. The tiles must come in order, and be ready.
+
+    `ranked` gets the rows order, rank, tie start and tie size of `ranking.contract.Ranks`, and
+    `bounds` where each query's entries begin. No query has more than `longest` probes, or more
+    than `length` scores.
+    """
 
     def __init__(
         self, probes: ProbeArrays, longest: int, length: int, lower_is_better: bool
     ) -> None:
         self.ranked = np.empty((4, probes.offsets[-1] + LANES), np.int32)  # a vector may overhang
         self.bounds = np.zeros(probes.offsets.size, np.int64)
-        self._probes, self._length, self._flips = probes, length, lower_is_better
-        self._longest, self._has_room = (
-            longest,
-            longest > FEW or length <= _LONGEST_SELECTED_FOR_FEW,
-        )
-        self._scratch: tuple[Any, ...] = ()
+        self._probes, self._longest, self._length = probes, longest, length
+        self._flips = lower_is_better
+        self._has_room = longest > FEW or length <= _LONGEST_SELECTED_FOR_FEW
+        self._scratch: tuple[np.ndarray | np.floating, ...] = ()
 
     def rank_lists(self, scores: np.ndarray, bounds: np.ndarray) -> None:
-        """Queries of any lengths, laid end to end."""
-        if scores.size:
-            self._rank(0, rows_of(made_ready(scores[None]))[0], np.array([bounds[:-1], bounds[1:]]))
+        """Rank queries of any lengths, which are laid end to end in a matrix of one row."""
+        self._rank(0, rows_of(scores)[0], np.array([bounds[:-1], bounds[1:]]))
 
-    def rank_matrix(self, scores: Any, to_host: Callable[[Any], np.ndarray]) -> None:
-        """(queries, items) scores, which `to_host` takes tile by tile."""
-        size = len(scores) if is_ready(scores) else tile_size(*scores.shape)
-        for start in range(0, len(scores), size):
-            tile = made_ready(to_host(scores[start : start + size]))
-            if has_dense_rows(tile):
-                self._rank_rows(start, tile)
-            elif tile.size <= _COPIED_PLAINLY:
-                self._rank_rows(start, np.ascontiguousarray(tile))
-            elif not self._sweep_columns(start, tile.T):
-                for left in range(0, len(tile), _MOST_COLUMNS):
-                    self._rank_columns(start + left, tile.T[:, left : left + _MOST_COLUMNS])
+    def rank_tile(self, start: int, tile: np.ndarray) -> None:
+        """Rank the (queries, items) scores of the queries from `start` on."""
+        if has_dense_rows(tile):
+            self._rank_rows(start, tile)
+        elif tile.size <= _COPIED_PLAINLY:
+            self._rank_rows(start, np.ascontiguousarray(tile))
+        elif not self._sweep_columns(start, tile.T):
+            for left in range(0, len(tile), _MOST_COLUMNS):
+                self._rank_columns(start + left, tile.T[:, left : left + _MOST_COLUMNS])
 
     def _rank(
         self, start: int, first: np.ndarray, spans: np.ndarray, listed: np.ndarray = _NOTHING_LISTED
@@ -195,16 +238,17 @@ class Counter:
         if query >= 0:
             raise FoundNaN(start + query)
 
-    def _allocate(self, dtype: np.dtype) -> tuple[Any, ...]:
-        room = -(-((self._length if self._has_room else 0) + SPARE_ROOM) // LANES) * LANES
-        one = np.float32(1) if dtype == np.float32 else np.float64(1)
-        reals, tables = (
-            _aligned(2 * room, dtype),
-            _aligned(7 * room, np.dtype(np.int32)).reshape(7, room),
-        )
+    def _allocate(self, dtype: np.dtype) -> tuple[np.ndarray | np.floating, ...]:
+        """The arguments of `rank_rows` from `one` to `words`."""
+        room = _round_up((self._length if self._has_room else 0) + SPARE_ROOM, LANES)
+        one = np.float64(1) if dtype.itemsize == 8 else np.float32(1)
+        reals = _aligned(2 * room, dtype)
+        tables = _aligned(7 * room, np.dtype(np.int32)).reshape(7, room)
         tables[-1] = -1
+        histogram = np.empty(min(VALUES_PER_CELL * room, MOST_VALUES) + LANES, np.int32)
         per_probe = np.empty((5, self._longest + 1), np.int32)
-        return one, reals, tables, per_probe, np.empty(room + self._length // 32, np.int64)
+        words = np.empty(room + self._length // 32, np.int64)
+        return one, reals, tables, histogram, per_probe, words
 
     def _rank_rows(self, start: int, matrix: np.ndarray) -> None:
         first, step, queries, length = rows_of(matrix)
@@ -217,8 +261,8 @@ class Counter:
         if sizes.size < LANES or layers_of_columns(sizes).mean() > _FEW_IN_A_COLUMN:
             return False
         counts = np.empty((3, offsets[-1]), np.int32)
-        own = items[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)]
-        if count_in_columns(matrix, offsets, own, counts):
+        listed = items[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)]
+        if count_in_columns(matrix, offsets, listed, counts):
             return False
         origins = np.arange(sizes.max(), dtype=np.int32)
         words = np.empty(2 * (self._length // 64 + 1), np.int64)
@@ -236,6 +280,7 @@ class Counter:
         return True
 
     def _rank_columns(self, start: int, matrix: np.ndarray) -> None:
+        """Rank the columns: select from them as they lie if that pays, and else transpose them."""
         length, width = matrix.shape
         can_select = self._probes.depths.size and self._has_room
         if not can_select or length < _SHORTEST_SAMPLED or width < LANES:
@@ -255,10 +300,10 @@ class Counter:
             self._rank_rows(start + left, transposed(matrix[:, left : left + size]))
 
     def _guess(self, start: int, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's floor and the room for its list, from a sample of the rows."""
         first, step, length, width = rows_of(matrix)
-        sample = transposed(
-            matrix[:: max(_SAMPLE_STRIDE, length * width // _SELECTED_AT_ONCE // 4) | 1]
-        )
+        stride = max(_SAMPLE_STRIDE, length * width // _SELECTED_AT_ONCE // 4) | 1
+        sample = transposed(matrix[::stride])
         if self._flips:
             sample = -sample if sample.dtype.kind == "f" else ~sample
         floors, rooms = np.empty(width, matrix.dtype), np.empty(width, np.int64)
@@ -269,6 +314,7 @@ class Counter:
     def _select_and_rank(
         self, start: int, matrix: np.ndarray, floors: np.ndarray, rooms: np.ndarray
     ) -> bool:
+        """Rank the scores that reach the columns' floors, and say whether that was possible."""
         first, step, length, width = rows_of(matrix)
         bounds = np.zeros(width + 1, np.int64)
         np.cumsum(rooms, out=bounds[1:])
@@ -278,11 +324,9 @@ class Counter:
         needed = np.minimum(probes.depths, length) * (probes.offsets[1:] > probes.offsets[:-1])
         room = bounds[-1] + _WRONG_GUESSES * length
         scores, items = np.empty(room, matrix.dtype), np.empty(room, np.int32)
-        spans, found = (
-            np.empty((2, width), np.int64),
-            np.empty(ROWS_AT_ONCE * width + LANES, np.int32),
-        )
-        lists = (scores, items, spans, found)
+        spans = np.empty((2, width), np.int64)
+        reaching = np.empty(ROWS_AT_ONCE * width + LANES, np.int32)
+        lists = (scores, items, spans, reaching)
         if not select_in_columns(first, step, length, floors, bounds, needed, self._flips, *lists):
             return False
         self._rank(start, rows_of(scores[None])[0], spans, items)

@@ -1,17 +1,21 @@
-"""Ranking the probes of one row after another: select if that pays, count, and put in order."""
+"""Ranking the probes of one row after another: select if that pays, count, and put in order.
+
+Every way of counting fills three rows of *counts*, with an entry for each probe: how many scores
+are greater, how many are equal, and how many of the equal ones have a lower index.
+"""
 
 from __future__ import annotations
-
-from typing import Any
 
 import numpy as np
 
 from .compile import helper, kernel
-from .count_buckets import count_in_buckets
+from .count_buckets import count_by_value, count_in_buckets, value_grid
 from .count_pairwise import count_by_comparing
 from .select import count_reaching, floor_for_depth, floor_for_marks, list_reaching
 from .simd import (
     LANES,
+    Number,
+    Pointer,
     bits,
     count_bits,
     flipped,
@@ -34,29 +38,34 @@ _SHORTEST_SELECTED = 256
 # Whether selecting pays is judged by this many of a row's scores.
 _GLIMPSE = 128
 _MOST_SELECTED_SHARE = 0.6
+# A way of counting that did not suit one row is not tried on this many after it.
 _ROWS_AFTER_GIVING_UP = 32
+# A binary search of a query's probes costs as much as entering this many of them in a table.
+_PROBES_A_SEARCH = 16
 
 
 @kernel
 def rank_rows(
-    first: Any,
-    spans: Any,
-    listed: Any,
-    probes: Any,
+    first: np.ndarray,
+    spans: np.ndarray,
+    listed: np.ndarray,
+    probes: tuple[np.ndarray, ...],
     flips: bool,
-    one: Any,
-    reals: Any,
-    tables: Any,
-    per_probe: Any,
-    words: Any,
-    ranked: Any,
-    bounds: Any,
+    one: Number,
+    reals: np.ndarray,
+    tables: np.ndarray,
+    histogram: np.ndarray,
+    per_probe: np.ndarray,
+    words: np.ndarray,
+    ranked: np.ndarray,
+    bounds: np.ndarray,
 ) -> int:
     """Append each row's probes to `ranked`, from `bounds[0]` on. Returns a row with a NaN, or −1.
 
     Row q lies between `spans[0, q]` and `spans[1, q]`, counted from `first`. If `listed` is not
     empty, the rows are selected and flipped already, and it holds the item of each score.
-    Unless the scratch has room for a row, no query may have more than a few probes.
+    `one` to `words` are scratch, which `rank.Counter` makes. Unless it has room for a row, no
+    query may have more than `FEW` probes.
     """
     offsets, starts, items, depths, marks = probes
     room, queries = tables.shape[1], spans.shape[1]
@@ -65,37 +74,40 @@ def rank_rows(
     # the number, among all the block's, of the latest probe at each item.
     chosen, probe_of = pointer(tables), shifted(pointer(tables), 6 * room)
     keys, probe_of_chosen = shifted(chosen, room), shifted(chosen, 2 * room)
-    found, step = pointer(per_probe), per_probe.shape[1]
-    places, origins = shifted(found, 3 * step), shifted(found, 4 * step)
+    counts, step = pointer(per_probe), per_probe.shape[1]
+    places, origins = shifted(counts, 3 * step), shifted(counts, 4 * step)
     scratch = (dealt, pointer(tables), room, pointer(words))
     # The next row is probably like this one. A literal would have the helpers compiled twice.
-    logarithmic: Any = np.bool_(False)
-    next_network = 0
+    logarithmic: Number = np.bool_(False)
+    next_network = next_histogram = 0
     for query in range(queries):
         row, length = shifted(pointer(first), spans[0, query]), spans[1, query] - spans[0, query]
         to_next = spans[0, min(query + 1, queries - 1)] - spans[0, query]
         upcoming, first_probe = shifted(row, to_next), offsets[query]
-        own, count = shifted(pointer(items), starts[query]), offsets[query + 1] - first_probe
+        row_probes, count = shifted(pointer(items), starts[query]), offsets[query + 1] - first_probe
         for at in range(0, count, LANES):
-            prefetch(own, at)
+            prefetch(row_probes, at)
+
         is_selected, row_items = listed.size > 0, chosen
         if is_selected:
             row_items = shifted(pointer(listed), spans[0, query])
         elif count > _VERY_FEW and _SHORTEST_SELECTED <= length < room:
-            floor = flipped(least(row[0]), count > 0)  # the highest number
+            floor = flipped(least(row[0]), np.bool_(True))  # the highest number
             if not depths.size:
-                floor = _worst(row, own, count, flips) if 32 * count < length else least(floor)
+                is_sparse = 32 * count < length
+                floor = _worst(row, row_probes, count, flips) if is_sparse else least(floor)
             if marks.size:
                 marked = shifted(pointer(marks), starts[query])
-                floor = floor_for_marks(row, np.int64(1), own, marked, count, flips, floor)
+                floor = floor_for_marks(row, np.int64(1), row_probes, marked, count, flips, floor)
             pays = _few_reach(row, floor, count, flips)
             if pays and depths.size and depths[query]:
-                floor = min(floor, floor_for_depth(row, length, depths[query], flips, dealt))
+                deep = floor_for_depth(row, length, depths[query], flips, dealt, upcoming)
+                floor = min(floor, deep)
                 pays = _few_reach(row, floor, count, flips)
             if pays:
                 store(dealt, 0, splat(floor))
                 length = list_reaching(
-                    row, length, dealt, count < 0, flips, count - count, chosen, to_next
+                    row, length, dealt, np.bool_(False), flips, np.int64(0), chosen, to_next
                 )
                 if length < 0:
                     return query
@@ -106,14 +118,20 @@ def rank_rows(
                 if _copy(row, chosen, is_selected, length, flips, copied):
                     return query
                 row = copied
-            for probe in range(count):
-                probe_of[own[probe]] = first_probe + probe
-            probe_at = probe_of
-            if is_selected:
-                probe_at = probe_of_chosen
-                for at in range(length):
+            probe_at = probe_of_chosen if is_selected else probe_of
+            if is_selected and _PROBES_A_SEARCH * length < count:
+                _search_probes(row_items, length, row_probes, count, first_probe, probe_at)
+            else:
+                for probe in range(count):
+                    probe_of[row_probes[probe]] = first_probe + probe
+                for at in range(length if is_selected else 0):
                     probe_at[at] = probe_of[row_items[at]]
-            if suits_network(length, count) and query >= next_network:
+
+            top = shift = values = 0
+            if length and query >= next_histogram:
+                top, shift, values = value_grid(row, length)
+                next_histogram = query if values else query + _ROWS_AFTER_GIVING_UP
+            if not values and suits_network(length, count) and query >= next_network:
                 origin = starts[query] - first_probe
                 kept = rank_by_network(
                     row, length, probe_at, first_probe, origin, one, keys, ranked, bounds[query]
@@ -123,22 +141,38 @@ def rank_rows(
                     continue
                 next_network = query + _ROWS_AFTER_GIVING_UP
             if is_selected:
-                own, count = places, 0
+                row_probes, count = places, 0
                 for at in range(length):
                     places[count], origins[count] = at, probe_at[at] - first_probe
                     count += probe_at[at] >= first_probe
-            logarithmic ^= count_in_buckets(
-                row, length, own, count, found, step, logarithmic, one, scratch, upcoming
-            )
+            if values:
+                grid = (top, shift, values)
+                count_by_value(
+                    row, length, row_probes, count, counts, step, grid, pointer(histogram), keys
+                )
+            else:
+                logarithmic ^= count_in_buckets(
+                    row,
+                    length,
+                    row_probes,
+                    count,
+                    counts,
+                    step,
+                    logarithmic,
+                    one,
+                    scratch,
+                    upcoming,
+                )
             reverses = False
         else:
-            if count_by_comparing(row, length, own, count, found, step):
+            if count_by_comparing(row, length, row_probes, count, counts, step):
                 return query
             reverses = flips
+
         for probe in range(0 if is_selected else count):
             origins[probe] = probe
-        put_in_order(
-            found,
+        _put_in_order(
+            counts,
             step,
             count,
             length,
@@ -154,14 +188,15 @@ def rank_rows(
 
 
 @helper
-def _few_reach(row: Any, floor: Any, probes: int, flips: bool) -> bool:
+def _few_reach(row: Pointer, floor: Number, probes: int, flips: bool) -> bool:
     """Whether selecting above this floor would pay."""
     share = count_reaching(row, np.int64(_GLIMPSE), floor, flips) / _GLIMPSE
     return share < min(_MOST_SELECTED_SHARE, probes / FEW / 2)
 
 
 @helper
-def _worst(row: Any, probes: Any, count: int, flips: bool) -> Any:
+def _worst(row: Pointer, probes: Pointer, count: int, flips: bool) -> Number:
+    """The lowest of the probes' flipped scores."""
     worst = flipped(row[probes[0]], flips)
     for probe in range(1, count):
         score = flipped(row[probes[probe]], flips)
@@ -170,7 +205,9 @@ def _worst(row: Any, probes: Any, count: int, flips: bool) -> Any:
 
 
 @helper
-def _copy(row: Any, chosen: Any, is_selected: bool, count: int, flips: bool, copied: Any) -> bool:
+def _copy(
+    row: Pointer, chosen: Pointer, is_selected: bool, count: int, flips: bool, copied: Pointer
+) -> bool:
     """Flip the row, or its chosen scores, into a copy. Returns whether that holds a NaN."""
     for at in range(count if is_selected else 0):
         copied[at] = row[chosen[at]]
@@ -186,27 +223,48 @@ def _copy(row: Any, chosen: Any, is_selected: bool, count: int, flips: bool, cop
 
 
 @helper
-def put_in_order(
-    found: Any,
+def _search_probes(
+    items: Pointer, length: int, probes: Pointer, count: int, first_probe: int, probe_at: Pointer
+) -> None:
+    """Set `probe_at` to `first_probe` plus each item's place among `probes`, or to −1.
+
+    All the searches take each step together, so that none waits for its own last load.
+    """
+    for at in range(length):
+        probe_at[at] = 0
+    while count > 1:
+        half = count >> 1
+        for at in range(length):
+            probe_at[at] += half * (probes[probe_at[at] + half] <= items[at])
+        count -= half
+    for at in range(length):
+        probe_at[at] = first_probe + probe_at[at] if probes[probe_at[at]] == items[at] else -1
+
+
+@helper
+def _put_in_order(
+    counts: Pointer,
     step: int,
     count: int,
     length: int,
     reverses: bool,
-    origins: Any,
+    origins: Pointer,
     origin: int,
-    marked: Any,
-    ranked: Any,
+    marked: Pointer,
+    ranked: np.ndarray,
     low: int,
 ) -> None:
-    """Ranks are distinct, so a probe's place is the number of marked ranks before its own."""
-    better, same, ahead = found, shifted(found, step), shifted(found, 2 * step)
+    """Turn the probes' counts into entries of `ranked`, best first, from `low` on.
+
+    Ranks are distinct, so a probe's place is the number of ranks before its own that are set in
+    the bitmap `marked`. Its order is `origin` plus its entry in `origins`.
+    """
+    better, same, ahead = counts, shifted(counts, step), shifted(counts, 2 * step)
     words, total = length // 64 + 1, ranked.shape[1]
     marked_earlier, order = shifted(marked, words), shifted(pointer(ranked), low)
-    ranks, tie_start, tie_size = (
-        shifted(order, total),
-        shifted(order, 2 * total),
-        shifted(order, 3 * total),
-    )
+    ranks = shifted(order, total)
+    tie_start = shifted(order, 2 * total)
+    tie_size = shifted(order, 3 * total)
     tied = 0
     for probe in range(count):
         better[probe] = length - better[probe] - same[probe] if reverses else better[probe]
@@ -218,7 +276,7 @@ def put_in_order(
         for output in range(4):
             prefetch(order, output * total + place)  # they are written out of order
     for probe in range(count):
-        rank: Any = np.int64(ahead[probe])
+        rank: Number = np.int64(ahead[probe])
         # Two ranks meet only if another thread wrote the scores. Every place must still be filled.
         while marked[rank >> 6] >> (rank & 63) & 1:
             rank = rank + 1 if rank + 1 < length else 0
@@ -243,21 +301,21 @@ def put_in_order(
 
 @kernel
 def order_counted(
-    counts: Any,
-    offsets: Any,
-    starts: Any,
+    counts: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
     length: int,
     reverses: bool,
-    origins: Any,
-    words: Any,
-    ranked: Any,
-    bounds: Any,
+    origins: np.ndarray,
+    words: np.ndarray,
+    ranked: np.ndarray,
+    bounds: np.ndarray,
 ) -> None:
     """As `rank_rows`, for probes that have their counts already. `origins` counts from 0."""
     for query in range(starts.size):
-        found, count = shifted(pointer(counts), offsets[query]), offsets[query + 1] - offsets[query]
-        put_in_order(
-            found,
+        count = offsets[query + 1] - offsets[query]
+        _put_in_order(
+            shifted(pointer(counts), offsets[query]),
             counts.shape[1],
             count,
             length,

@@ -1,11 +1,12 @@
 """Vectors of 16 numbers for numba, which LLVM maps onto whatever the processor has.
 
-Pointers stand in for arrays here: indexing one has no check for negative indices.
+Pointers stand in for arrays here: indexing one has no check for negative indices. An intrinsic is
+called without its first parameter, and its `build` writes the LLVM instructions.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -15,11 +16,15 @@ from numba.extending import intrinsic, models, register_model
 LANES = 16
 SQUARE = 8  # the side of the square that `transpose_square` turns
 
+# These exist only in compiled code, so Python has no types for them.
+Pointer: TypeAlias = Any  # from `pointer` or `shifted`
+Number: TypeAlias = Any  # a number or a vector, of whichever type the kernel is compiled for
+
 _BYTE, _INT32, _INT64 = map(ir.IntType, (8, 32, 64))
 
 
 class Vector(types.Type):
-    """Of booleans, it is a mask."""
+    """numba's type for `LANES` numbers. A vector of booleans is a mask."""
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
@@ -50,6 +55,8 @@ def _splat(builder: Any, value: Any, lanes: int = LANES) -> Any:
 
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
+    """The address of an array's first element."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
@@ -58,12 +65,13 @@ def pointer(_: Any, array: Any) -> Any:
 
 @intrinsic
 def shifted(_: Any, start: Any, steps: Any) -> Any:
+    """The address that lies `steps` elements further on."""
     return start(start, types.int64), lambda _, builder, __, args: builder.gep(args[0], args[1:])
 
 
 @intrinsic
 def prefetch(_: Any, start: Any, at: Any) -> Any:
-    """Never faults, whatever the address."""
+    """Start to fetch `start[at]` into the cache. This never faults, whatever the address."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(builder.gep(args[0], args[1:]), cgutils.voidptr_t)
@@ -76,6 +84,8 @@ def prefetch(_: Any, start: Any, at: Any) -> Any:
 
 @intrinsic
 def load(_: Any, start: Any, at: Any) -> Any:
+    """The vector at `start[at]`, which need not be aligned."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = context.get_value_type(start.dtype)
         return builder.load(_address(builder, args[0], args[1], element, LANES), align=1)
@@ -85,6 +95,8 @@ def load(_: Any, start: Any, at: Any) -> Any:
 
 @intrinsic
 def store(_: Any, start: Any, at: Any, vector: Any) -> Any:
+    """Write a vector at `start[at]`, which need not be aligned."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = context.get_value_type(start.dtype)
         builder.store(args[2], _address(builder, args[0], args[1], element, LANES), align=1)
@@ -94,16 +106,19 @@ def store(_: Any, start: Any, at: Any, vector: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
+    """A vector with `value` in every lane."""
     return Vector(value)(value), lambda _, builder, __, args: _splat(builder, args[0])
 
 
-def _comparison(operator: str) -> Any:
+def _comparison(operator: str, holds_for_nan: bool = False) -> Any:
+    """Make an intrinsic that compares two vectors lane by lane, and returns a mask."""
+
     @intrinsic
     def compare(_: Any, left: Any, right: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             if not isinstance(left.dtype, types.Float):
                 return builder.icmp_signed(operator, *args)
-            test = builder.fcmp_unordered if operator == "!=" else builder.fcmp_ordered
+            test = builder.fcmp_unordered if holds_for_nan else builder.fcmp_ordered
             return test(operator, *args)
 
         return Vector(types.boolean)(left, left), build
@@ -111,7 +126,29 @@ def _comparison(operator: str) -> Any:
     return compare
 
 
-above, at_least, equal, unequal = map(_comparison, (">", ">=", "==", "!="))
+above = _comparison(">")
+at_least = _comparison(">=")
+equal = _comparison("==")
+unequal = _comparison("!=", holds_for_nan=True)
+not_below = _comparison(">=", holds_for_nan=True)
+
+
+@intrinsic
+def either(_: Any, mask: Any, other: Any) -> Any:
+    """Lane by lane, whether one of two masks is set."""
+    return mask(mask, mask), lambda _, builder, __, args: builder.or_(*args)
+
+
+@intrinsic
+def either_nan(_: Any, left: Any, right: Any) -> Any:
+    """Lane by lane, whether one of two vectors holds NaN."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(left.dtype, types.Float):
+            return builder.fcmp_unordered("uno", *args)
+        return ir.Constant(ir.VectorType(ir.IntType(1), LANES), None)
+
+    return Vector(types.boolean)(left, left), build
 
 
 @intrinsic
@@ -168,11 +205,14 @@ def tally(_: Any, counts: Any, mask: Any) -> Any:
 
 @intrinsic
 def choose(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Lane by lane, `chosen` where `mask`, and else `otherwise`."""
     return chosen(mask, chosen, chosen), lambda _, builder, __, args: builder.select(*args)
 
 
 @intrinsic
 def total(_: Any, counts: Any) -> Any:
+    """The sum of the lanes of an int32 vector."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(_INT32, [args[0].type])
         name = f"llvm.vector.reduce.add.v{LANES}i32"
@@ -193,11 +233,14 @@ def bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def count_bits(_: Any, word: Any) -> Any:
+    """How many bits are set."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
+    """The number of the lowest set bit."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.false_bit)
 
@@ -206,6 +249,8 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 @intrinsic
 def bit_length(_: Any, word: Any) -> Any:
+    """As `int.bit_length`."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.sub(_INT64(64), builder.ctlz(args[0], cgutils.false_bit))
 
@@ -240,6 +285,20 @@ def integer_key(_: Any, value: Any) -> Any:
         return builder.sub(builder.xor(builder.and_(raw, magnitude), negative), negative)
 
     return types.Integer.from_bitwidth(value.bitwidth)(value), build
+
+
+@intrinsic
+def half_keys(_: Any, raw: Any) -> Any:
+    """`integer_key` and magnitude of 16-bit floats, from a vector of their bits as int16."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        half = args[0].type.element
+        negative = builder.ashr(args[0], _splat(builder, half(15)))
+        magnitudes = builder.and_(args[0], _splat(builder, half(2**15 - 1)))
+        keys = builder.sub(builder.xor(magnitudes, negative), negative)
+        return context.make_tuple(builder, signature.return_type, [keys, magnitudes])
+
+    return types.UniTuple(raw, 2)(raw), build
 
 
 @intrinsic
@@ -304,7 +363,8 @@ def _exchanges(partners: list[int]) -> Any:
                 firsts = [i ^ (top | across) if i & top else i for i in held[:LANES]]
                 seconds = [place ^ partner for place in firsts]
                 pair = gathered(firsts), gathered(seconds)
-                both, held = [_extreme(builder, of, *pair) for of in "<>"], firsts + seconds
+                both = [_extreme(builder, operator, *pair) for operator in "<>"]
+                held = firsts + seconds
             ordered = [gathered(list(range(at, at + LANES))) for at in (0, LANES)]
             return context.make_tuple(builder, signature.return_type, ordered)
 
@@ -320,6 +380,7 @@ merged_pair = _exchanges([16, 8, 4, 2, 1])
 
 @intrinsic
 def mirrored(_: Any, vector: Any) -> Any:
+    """The lanes in reverse order."""
     lanes = list(reversed(range(LANES)))
     return vector(vector), lambda _, builder, __, args: _shuffle(builder, args[0], args[0], lanes)
 
@@ -345,6 +406,8 @@ def masked(_: Any, vector: Any, mask: Any) -> Any:
 
 @intrinsic
 def transpose_square(_: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+    """Transpose `SQUARE` × `SQUARE` cells. The steps are those between rows."""
+
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         element = context.get_value_type(source.dtype)
 

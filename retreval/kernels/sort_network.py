@@ -6,13 +6,13 @@ whether it is a probe. Scores that round alike are then put in order by their ex
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from .compile import helper
 from .simd import (
     LANES,
+    Number,
+    Pointer,
     append_marked,
     bit_length,
     bits,
@@ -42,20 +42,20 @@ _PAIR = 2 * LANES
 
 @helper
 def suits_network(length: int, probes: int) -> bool:
-    """Its time grows with the scores alone, and that of the buckets with the probes too."""
+    """Whether the network beats the buckets, whose time grows with the probes too."""
     return 0 < length <= 512 or 0 < length <= min(5 * probes, 8192)
 
 
 @helper
 def rank_by_network(
-    row: Any,
+    row: Pointer,
     length: int,
-    probe_at: Any,
+    probe_at: Pointer,
     first_probe: int,
     origin: int,
-    one: Any,
-    keys: Any,
-    ranked: Any,
+    one: Number,
+    keys: Pointer,
+    ranked: np.ndarray,
     low: int,
 ) -> int:
     """Append the probes to `ranked` from `low` on. Returns their number, or −1 if it gave up.
@@ -101,8 +101,15 @@ def rank_by_network(
 
 @helper
 def _make_keys(
-    row: Any, length: int, probe_at: Any, first_probe: int, one: Any, shift: int, keys: Any
+    row: Pointer,
+    length: int,
+    probe_at: Pointer,
+    first_probe: int,
+    one: Number,
+    shift: int,
+    keys: Pointer,
 ) -> None:
+    """Write each score's key, lowest for the best, and two vectors of padding after them."""
     highest = lowest = integer_key(like(row[0], one))
     for at in range(length):  # as integers, so that this vectorises
         key = integer_key(like(row[at], one))
@@ -120,8 +127,8 @@ def _make_keys(
 
 
 @helper
-def _sort(keys: Any, size: int) -> None:
-    """A bitonic sort that always puts the lower value first, so it takes any number of pairs."""
+def _sort(keys: Pointer, size: int) -> None:
+    """Sort bitonically. The lower value always goes first, so any number of pairs will do."""
     for at in range(0, size, _PAIR):
         _store_pair(keys, at, at + LANES, sorted_pair(load(keys, at), load(keys, at + LANES)))
     run = _PAIR
@@ -147,13 +154,13 @@ def _sort(keys: Any, size: int) -> None:
 
 
 @helper
-def _store_pair(keys: Any, left: int, right: int, pair: Any) -> None:
+def _store_pair(keys: Pointer, left: int, right: int, pair: tuple[Number, Number]) -> None:
     store(keys, left, pair[0])
     store(keys, right, pair[1])
 
 
 @helper
-def _settle(row: Any, length: int, shift: int, keys: Any) -> int:
+def _settle(row: Pointer, length: int, shift: int, keys: Pointer) -> int:
     """Order the scores that rounded alike. Returns whether any are equal, or −1 if it gave up."""
     places, upper = (1 << (shift - 1)) - 1, np.int32(-(1 << shift))
     allowance, tied = _PATIENCE * length, 0

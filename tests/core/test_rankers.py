@@ -159,6 +159,55 @@ def test_bfloat16_that_requires_grad(engine, axis):
     )
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("lower_is_better", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_every_16_bit_float_takes_its_place(engine, dtype, lower_is_better, axis):
+    random = np.random.default_rng(5)
+    values = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
+    values = values[~values.isnan()]
+    rows = values[random.permutation(len(values))][None, :].repeat(2, 1)
+    block = (rows.T.contiguous() if axis else rows).to("cuda" if "cuda" in engine.device else "cpu")
+    is_probe = (random.random(rows.shape) < 0.001) | (rows.abs() < 1e-40).numpy()
+    is_probe |= rows.isinf().numpy()
+
+    check(engine, block, is_probe, axis, lower_is_better)
+
+
+@pytest.mark.parametrize("stored", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("depth", [None, 10, 150])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_scores_of_few_bits_tie_in_large_groups(engine, stored, depth, axis):
+    random = np.random.default_rng(6)
+    rows = torch.tensor(random.normal(3, 0.2, (40, 1200))).to(torch.bfloat16).to(stored)
+    block = (rows.T.contiguous() if axis else rows).to("cuda" if "cuda" in engine.device else "cpu")
+    is_probe = random.random(rows.shape) < 0.4
+
+    ranked = rank(engine, block, is_probe, axis, depths=depth and np.full(40, depth))
+
+    for entries, row, probes in zip(ranked, rows.tolist(), is_probe, strict=True):
+        every = ranks_of_probes(row, np.flatnonzero(probes).tolist(), False)
+        wanted = [entry for entry in every if entry[2] <= (depth or 1200)]
+        assert entries[: len(wanted)] == wanted
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("lower_is_better", [False, True])
+def test_kept_16_bit_scores_come_back_as_they_were(engine, dtype, lower_is_better):
+    row = [0.5, -2.0, float("inf"), -0.25, 96.0, float("-inf")] * 3
+    block = torch.tensor([row], dtype=dtype).to("cuda" if "cuda" in engine.device else "cpu")
+    opened = engine.open(block)
+
+    with opened.active():
+        keeper = opened.keeper(np.array([7]), lower_is_better)
+        keeper.offer(block, 0, 0, is_last=True)
+        _, scores, items = keeper.best()
+
+    expected = [1, 3, 5, 7, 11, 13, 17] if lower_is_better else [0, 2, 4, 8, 10, 14, 16]
+    assert items.tolist() == expected
+    assert scores.tolist() == [row[item] for item in expected]
+
+
 @given(st.integers(0, 2**32))
 def test_the_first_nan_is_found_whether_or_not_it_is_a_probe(engine, seed):
     random = np.random.default_rng(seed)
