@@ -1,110 +1,110 @@
-"""`retreval ordinal`: train an ordinal-regression model on a table, and use it."""
+"""`retreval ordinal`: its commands and their flags. `ordinal_work`, which needs torch, does them."""
 
 from __future__ import annotations
 
-import functools
-import json
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ..choices import ORDINAL_METHODS, ORDINAL_RECIPES
+from . import flags
+from .flags import option
 
-if TYPE_CHECKING:
-    from .ordinal_confusion import Confusion
+_TRAINING_COLUMNS = [
+    option("--target", required=True, metavar="COLUMN", help="The column of labels."),
+    option(
+        "--levels",
+        metavar="A,B,C",
+        help="The labels, lowest first. Words need it.  [default: numbers in rising order]",
+    ),
+    option("--ignore", multiple=True, metavar="COLUMN", help="No feature. Repeat it for more."),
+    option(
+        "--categorical",
+        multiple=True,
+        metavar="COLUMN",
+        help="Categories as they are spelt, though they look like numbers or free text.",
+    ),
+    option("--weight", metavar="COLUMN", help="A column of weights for the training rows."),
+]
+_DEVICE = option("--device", metavar="NAME", help="cpu, cuda, or such as cuda:1.  [default: cpu]")
+_TRAINING = [
+    option("--holdout", default=0.2, show_default=True, help="The share of rows to score on."),
+    option("--seed", type=click.IntRange(0), default=0, show_default=True),
+    option("--class-weight", choices=["balanced"], help="Give every level equal weight."),
+    option("--method", choices=ORDINAL_METHODS, default="niu", show_default=True),
+    option("--recipe", choices=ORDINAL_RECIPES, default="default", show_default=True),
+    option("--epochs", type=click.IntRange(1), help="[default: the recipe's]"),
+    option("--batch-size", type=click.IntRange(2), help="[default: the recipe's]"),
+    option("--learning-rate", type=float, help="[default: the recipe's]"),
+    _DEVICE,
+    flags.switch("progress", "Whether to draw a bar.  [default: on a terminal, for long work]"),
+]
+_REPORT = [
+    option("--format", choices=["table", "json"], default="table", show_default=True),
+    flags.file("--plot", "Draw the confusion table, as .png, .pdf or .svg."),
+]
 
 
-def _one_of(*names: str) -> click.Choice[str]:
-    return click.Choice(names, case_sensitive=False)
-
-
-def _reads_table(function: Callable[..., None]) -> Callable[..., None]:
-    """Add DATA and the flags of every command, and gather those for reading as `dialect`."""
-
-    @click.argument("data")
-    @click.option("--device", help="cpu (the default), cuda or such as cuda:1.")
-    @click.option("--separator", help="One character, 'tab' or 'space'. Default: detected.")
-    @click.option("--decimal", type=_one_of(".", ","), help="The decimal mark. Default: detected.")
-    @click.option("--encoding", default="utf-8-sig", help="Such as cp1252. Default: UTF-8.")
-    @functools.wraps(function)
-    def with_dialect(**options: Any) -> None:
-        dialect = {name: options.pop(name) for name in ("separator", "decimal", "encoding")}
-        function(dialect=dialect, **options)
-
-    return with_dialect
-
-
-_format = click.option("--format", type=_one_of("table", "json"), default="table")
-_plot = click.option("--plot", metavar="FILE", help="Draw the confusion table: .png, .pdf or .svg.")
-
-
-def _print(report: Confusion, format: str) -> None:
-    click.echo(json.dumps(report.to_dict(), indent=2) if format == "json" else report.text())
-
-
-@click.group("ordinal")
-def command() -> None:
-    """Predict an ordered label from a table of features."""
-
-
-@command.command()
-@click.option("--target", required=True, metavar="COLUMN", help="The column of labels.")
-@click.option("--out", required=True, metavar="MODEL", help="The model file to write.")
-@click.option("--levels", metavar="A,B,C", help="The labels, lowest first. Default: sorted.")
-@click.option("--ignore", multiple=True, metavar="COLUMN", help="Not a feature. Can be repeated.")
-@click.option(
-    "--categorical",
-    multiple=True,
-    metavar="COLUMN",
-    help="Categories, though they look like numbers or free text.",
+@flags.command_with(
+    columns=_TRAINING_COLUMNS,
+    training=_TRAINING,
+    output=[
+        option("--out", required=True, metavar="MODEL", help="The model file to write."),
+        *_REPORT,
+    ],
+    text_files=flags.TABLE,
+    checks=flags.CHECKS,
 )
-@click.option("--weight", metavar="COLUMN", help="A column of weights for the training rows.")
-@click.option("--class-weight", type=_one_of("balanced"), help="Give every level equal weight.")
-@click.option("--method", type=_one_of(*ORDINAL_METHODS), default="niu", show_default=True)
-@click.option("--recipe", type=_one_of(*ORDINAL_RECIPES), default="default", show_default=True)
-@click.option("--holdout", default=0.2, show_default=True, help="The share of rows to score on.")
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
-@click.option("--epochs", type=click.IntRange(1), help="Default: the recipe's.")
-@click.option("--batch-size", type=click.IntRange(2), help="Default: the recipe's.")
-@click.option("--learning-rate", type=float, help="Default: the recipe's.")
-@click.option("--progress/--no-progress", default=None, help="Default: a bar on a terminal.")
-@_format
-@_plot
-@_reads_table
-def train(format: str, **options: Any) -> None:
-    """Train on the CSV file DATA, and score a stratified hold-out.
+@click.argument("data")
+def train(**options: Any) -> None:
+    """Train on the table DATA, and score a stratified hold-out.
 
     Every column but the target is a feature: numbers, booleans or categories, where an empty cell
     is a missing value. The saved model has not seen the hold-out; --holdout 0 trains on every row.
     """
-    from . import ordinal_workflows
+    from . import ordinal_work
 
-    _print(ordinal_workflows.train(**options), format)
+    click.echo(ordinal_work.train(options).render(options["format"]))
 
 
-@command.command()
-@click.argument("model_path", metavar="MODEL")
-@click.option("--keep", multiple=True, metavar="COLUMN", help="Copy this column, such as an id.")
-@click.option("--out", metavar="FILE", help="Write the CSV here, instead of printing it.")
-@_reads_table
+@flags.command_with(
+    model=[_DEVICE],
+    output=[
+        option("--keep", multiple=True, metavar="COLUMN", help="Copy a column, such as an id."),
+        flags.file("--out", "Write the CSV here, instead of printing it."),
+    ],
+    text_files=flags.TABLE,
+    checks=flags.CHECKS,
+)
+@click.argument("model")
+@click.argument("data")
 def predict(**options: Any) -> None:
-    """Predict each row of DATA, as CSV with the levels' probabilities."""
-    from . import ordinal_workflows
+    """Predict each row of the table DATA, as CSV with the levels' probabilities."""
+    from . import ordinal_work
 
-    text = ordinal_workflows.predict(**options)
+    text = ordinal_work.predict(options)
     if options["out"] is None:
         click.echo(text)
 
 
-@command.command()
-@click.argument("model_path", metavar="MODEL")
-@click.option("--target", metavar="COLUMN", help="The column of labels. Default: as in training.")
-@_format
-@_plot
-@_reads_table
-def evaluate(format: str, **options: Any) -> None:
-    """Score MODEL on the labelled rows of DATA."""
-    from . import ordinal_workflows
+@flags.command_with(
+    model=[
+        option("--target", metavar="COLUMN", help="The labels.  [default: as in training]"),
+        _DEVICE,
+    ],
+    output=_REPORT,
+    text_files=flags.TABLE,
+    checks=flags.CHECKS,
+)
+@click.argument("model")
+@click.argument("data")
+def evaluate(**options: Any) -> None:
+    """Score MODEL on the labelled rows of the table DATA."""
+    from . import ordinal_work
 
-    _print(ordinal_workflows.evaluate(**options), format)
+    click.echo(ordinal_work.evaluate(options).render(options["format"]))
+
+
+@click.group("ordinal", commands=[train, predict, evaluate])
+def command() -> None:
+    """Predict an ordered label from a table of features."""

@@ -4,7 +4,7 @@ from ..errors import require as _require
 
 _require("torch", "torch", "Ordinal regression")
 
-from ._estimator import OrdinalRegressor  # noqa: E402
-from ._heads import CoralHead, CornHead, NiuHead  # noqa: E402
+from .estimator import OrdinalRegressor  # noqa: E402
+from .network import CoralHead, CornHead, NiuHead  # noqa: E402
 
 __all__ = ["CoralHead", "CornHead", "NiuHead", "OrdinalRegressor"]

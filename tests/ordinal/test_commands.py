@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from sklearn import metrics
 
 from retreval.cli import main
-from retreval.cli.ordinal_confusion import Confusion
+from retreval.cli.ordinal_work import Report
 from retreval.errors import InputWarning
 from retreval.ordinal import OrdinalRegressor
 
@@ -98,9 +98,9 @@ def test_evaluate_agrees_with_scikit_learn(frame):
 
 
 def test_kappa_is_undefined_where_there_is_only_one_level():
-    report = Confusion([1, 2], np.array([[4, 0], [0, 0]]), "file")
+    report = Report([1, 2], np.array([[4, 0], [0, 0]]), "file")
     assert report.to_dict()["metrics"]["quadratic_kappa"] is None
-    assert "n/a" in report.text()
+    assert "n/a" in report.render("table")
 
 
 def test_predict_writes_what_python_predicts(frame):
@@ -124,7 +124,8 @@ def test_a_spreadsheets_file_gives_the_clean_files_result(frame, command):
     frame.loc[::2, "grade"] = frame.grade.str.upper()
     body = frame.to_csv(sep=";", decimal=",", lineterminator="\r\n")  # with pandas' index
     Path("data.csv").write_bytes(f"\ufeffBatch 7\r\n\r\n{body};;;;\r\n".encode())
-    assert output(command) == clean
+    empty_row = ",,,,\n" if command.startswith("predict") else ""
+    assert output(command) == clean + empty_row
 
 
 @pytest.mark.parametrize("command", ["evaluate model data.csv", "predict model data.csv"])
@@ -141,8 +142,66 @@ def test_numeric_labels_sort_as_numbers_however_they_are_written(frame):
     assert json.loads(output(f"{TRAIN} --format json --levels 100,10,2"))["levels"] == [100, 10, 2]
 
 
-def test_text_labels_without_an_order_warn_once():
-    assert run(TRAIN).stderr.count("alphabetical order") == 1
+def test_text_labels_without_an_order_are_refused():
+    result = run(TRAIN)
+    assert result.exit_code == 2 and "--levels low,medium,high" in result.stderr
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx", "jsonl", "csv.gz"])
+def test_every_format_gives_the_csv_files_result(frame, suffix):
+    frame = frame.assign(noise=frame.noise.mask(frame.index % 7 == 0), kind=["p", "q"] * 75)
+    frame = frame.assign(flag=frame.a > 1).sample(frac=1, random_state=0)
+    save(frame)
+    write = {
+        "parquet": frame.to_parquet,
+        "xlsx": frame.to_excel,
+        "jsonl": lambda path: frame.to_json(path, orient="records", lines=True),
+        "csv.gz": frame.to_csv,
+    }
+    write[suffix](f"data.{suffix}")
+
+    for command in (ORDERED, "predict new data.csv"):
+        assert output(command.replace("data.csv", f"data.{suffix}")) == output(command)
+
+
+def test_columns_without_a_header_are_numbered(frame):
+    wanted = json.loads(output(f"{ORDERED} --format json"))
+    predictions = output("predict new data.csv")
+    save(frame, header=False)
+
+    report = json.loads(output(f"{ORDERED} --format json --no-header --target 4"))
+
+    assert report["confusion"] == wanted["confusion"] and list(report["features"]) == [
+        "1",
+        "2",
+        "3",
+    ]
+    assert output("predict new data.csv --no-header") == predictions
+
+
+def test_copies_of_a_row_stay_on_one_side_of_the_holdout(frame):
+    save(pd.concat([frame.assign(noise=np.linspace(0, 1, 150))] * 4))
+
+    assert json.loads(output(f"{ORDERED} --epochs 1 --format json"))["rows"] == 4 * 30
+
+    # 129 knots over 120 different rows hold every value that the scaler saw.
+    assert len(set(OrdinalRegressor.load("new")._fitted.scaler.quantiles[:, 2])) == 120
+
+
+def test_rows_that_are_equal_by_chance_are_split_like_any_others(frame):
+    save(frame[["grade"]].assign(size=["s", "m", "l"] * 50))
+    report = json.loads(output(f"{ORDERED} --epochs 20 --format json"))
+    assert (report["rows"], report["metrics"]["accuracy"]) == (30, 1)
+
+
+def test_a_row_that_the_model_cannot_score_keeps_its_place_and_stays_empty():
+    Path("data.csv").write_text("id,a,b,noise\n1,0,0,0\n,,,\n\n3,,,\n4,2,0,0\n")
+
+    result = run("predict model data.csv --keep id")
+
+    rows = [line.split(",")[:2] for line in result.stdout.splitlines()[1:]]
+    assert rows == [["1", "low"], ["", ""], ["3", ""], ["4", "high"]]
+    assert "2 rows with no feature filled in, from row 3" in result.stderr
 
 
 def test_a_model_without_column_names_takes_columns_in_order_and_says_so(frame):
@@ -189,6 +248,8 @@ def with_cell(column, value):
     [
         (with_cell("b", "none"), ORDERED, "row 5, column 'b' holds 'none', in a column of numbers"),
         (with_cell("b", "2 kg"), "predict model data.csv", "row 5, column 'b' holds '2 kg'"),
+        (with_cell("b", "2,374.6"), ORDERED, "without grouping thousands"),
+        (lambda f: f.assign(b="2,374.6"), ORDERED, "without grouping thousands"),
         (with_cell("grade", ""), ORDERED, "row 5, column 'grade' is empty"),
         (with_cell("grade", "NA"), TRAIN, "row 5, column 'grade' holds 'NA', a missing value"),
         (with_cell("grade", "Low"), TRAIN, "holds 'Low', and an earlier row 'low'"),

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import torch
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 
@@ -108,13 +110,24 @@ class TestLevels:
             model = quick().fit(x, pd.Series(pd.Categorical(NAMES[y], NAMES, ordered=True)))
         else:
             model = quick(levels=list(NAMES)).fit(x, list(NAMES[y]))
-        assert model.classes_.tolist() == ["low", "medium", "high"]
+        assert model.levels_.tolist() == ["low", "medium", "high"]
         assert model.predict(x).tolist() == NAMES[quick().fit(x, y).predict(x)].tolist()
 
-    def test_text_without_an_order_warns(self, graded):
+    def test_text_without_an_order_is_refused(self, graded):
         x, y = graded()
-        with pytest.warns(UserWarning, match="alphabetical order: 'high', 'low', 'medium'"):
+        with pytest.raises(InputError, match="'high', 'low', 'medium'.*order.*levels="):
             quick(epochs=1).fit(x, NAMES[y])
+
+    @pytest.mark.parametrize("levels", [["1", "2", "10"], ["-3", "-1.5", "1e1"], ["no", "Yes"]])
+    def test_text_that_shows_its_order_takes_it(self, graded, levels):
+        x, y = graded()
+        model = quick(epochs=1).fit(x, np.array(levels)[y % len(levels)])
+        assert model.levels_.tolist() == levels
+
+    def test_a_polars_enum_has_its_order(self, graded):
+        x, y = graded()
+        model = quick(epochs=1).fit(x, pl.Series(NAMES[y], dtype=pl.Enum(NAMES.tolist())))
+        assert model.levels_.tolist() == ["low", "medium", "high"]
 
     def test_a_listed_level_may_have_no_rows(self, graded):
         x, y = graded()
@@ -208,6 +221,16 @@ class TestScikitLearn:
         unpickled = pickle.loads(pickle.dumps(model))
         np.testing.assert_array_equal(unpickled.predict_proba(x), model.predict_proba(x))
 
+    def test_probabilities_are_in_the_sorted_order_that_log_loss_expects(self, graded):
+        x, y = graded()
+        model = quick(levels=NAMES).fit(x, NAMES[y])
+        by_level = quick().fit(x, y).predict_proba(x)
+
+        assert model.classes_.tolist() == ["high", "low", "medium"]
+        np.testing.assert_array_equal(model.predict_proba(x), by_level[:, [2, 0, 1]])
+        wanted = np.log(by_level[np.arange(len(y)), y]).mean()
+        assert get_scorer("neg_log_loss")(model, x, NAMES[y]) == pytest.approx(wanted)
+
     def test_cross_validation_is_stratified(self, graded):
         x, y = graded()
         order = np.argsort(y)
@@ -226,6 +249,22 @@ class TestScikitLearn:
         assert search.best_params_ == {"ordinalregressor__learning_rate": 0.02}
         assert search.predict_proba(x).shape == (len(y), 3)
         assert "OrdinalRegressor" in search._repr_html_()
+
+
+def test_labels_and_weights_are_matched_to_a_frame_by_index(graded):
+    x, y = graded()
+    x.index += 1000
+    labels, weights = pd.Series(y, x.index), pd.Series(1 + y, x.index)
+    wanted = quick().fit(x, y, 1 + y)
+
+    model = quick().fit(x, labels.sample(frac=1, random_state=0), weights[::-1])
+
+    np.testing.assert_array_equal(model.predict_proba(x), wanted.predict_proba(x))
+    assert model.score(x, labels[::-1]) == model.score(x, pd.Series(y)) == model.score(x, y) > 0.9
+    with pytest.raises(InputError, match=r"cannot be matched.*y\.to_numpy"):
+        model.score(x, pd.Series(y, x.index + 1))
+    with pytest.raises(InputError, match="none of the model's levels"):
+        model.score(x, y.astype(str))
 
 
 def test_columns_are_matched_by_name(graded):
@@ -258,6 +297,8 @@ X, Y = [[0.0], [1.0], [2.0]], [0, 1, 2]
         ({}, (X, [0, 1]), "one label a row"),
         ({}, (X, ["a", None, "b"]), "y has a missing value in row 1"),
         ({}, (X, ["a", 1, 2]), "cannot be sorted"),
+        ({}, (X, ["1", "1.0", "2"]), "does not show their order"),
+        ({}, ([["2,374.6"], ["1,100.0"], ["1,100.0"]], Y), "grouping thousands"),
         ({}, (X, [4, 4, 4]), "single level"),
         ({}, (X, Y, [1, 0, 0]), "single level"),
         ({}, (X, Y, [1, -1, 1]), "sample_weight holds -1"),

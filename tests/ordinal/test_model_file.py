@@ -11,7 +11,7 @@ import torch
 
 from retreval import InputError
 from retreval.ordinal import OrdinalRegressor
-from retreval.ordinal._model_file import MAX_BYTES, _checksum
+from retreval.ordinal.model_file import MAX_BYTES, _checksum
 
 # Models of each format, on generated data. Every later release must open them: never rewrite them.
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -89,7 +89,7 @@ def test_a_saved_model_predicts_exactly_as_before(graded, tmp_path, method, reci
 
     loaded = OrdinalRegressor.load(tmp_path / "model", device="cpu")
 
-    assert repr(loaded.classes_.tolist()) == repr(levels)
+    assert repr(loaded.levels_.tolist()) == repr(levels)
     np.testing.assert_array_equal(loaded.predict_proba(x.iloc[:, ::-1]), model.predict_proba(x))
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
 

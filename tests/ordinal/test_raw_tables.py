@@ -128,13 +128,23 @@ def test_na_beside_empty_cells_is_a_category():
     assert predicted().prediction.tolist() == y
 
 
-def test_spellings_that_differ_in_case_get_a_warning_unless_declared():
+def test_spellings_that_differ_in_level_are_refused_unless_declared():
     x, y = pd.DataFrame({"gene": ["AA", "Aa", "aa"] * 20}), [0, 1, 2] * 20
 
-    with pytest.warns(InputWarning, match="row 1, column 'gene': 'AA' and 'Aa' are taken as two"):
+    with pytest.raises(InputError, match="'gene' holds 'AA' and 'Aa'.*astype"):
         fitted(x, y)
 
     assert fitted(x.astype("category"), y, epochs=40).score(x, y) == 1
+
+
+def test_spellings_are_one_category_in_training_as_in_prediction():
+    x, y = pd.DataFrame({"colour": ["red", "blue", "red", "Red"] * 15}), [0, 1, 0, 0] * 15
+
+    model = fitted(x, y)
+
+    clean = x.assign(colour=x.colour.str.lower())
+    np.testing.assert_array_equal(model.predict_proba(x), fitted(clean, y).predict_proba(clean))
+    assert len(set(model.expected_level([["red"], ["Red"], ["RED"]]))) == 1
 
 
 def test_all_bad_columns_are_named_at_once():
@@ -181,7 +191,7 @@ def test_a_row_of_only_missing_values_keeps_its_place_among_the_predictions():
 
     done = run("predict new data.csv")
 
-    assert "only empty cells" in done.stderr
+    assert done.stderr == ""
     np.testing.assert_allclose(
         pd.read_csv(io.StringIO(done.stdout)).expected_level, model.expected_level(x)
     )
@@ -196,15 +206,34 @@ def test_columns_whose_names_are_numbers_go_by_name(graded):
         assert (model.predict_proba(named.iloc[:, ::-1]) == model.predict_proba(x.to_numpy())).all()
 
 
-def test_an_id_in_a_file_sorted_by_label_gets_a_warning(graded):
+def test_an_id_in_a_file_sorted_by_label_is_refused(graded):
     x, y = graded()
     table = x.assign(y=y, sample_id=10 * np.arange(240))
 
     save(table)
     assert run(TRAIN).stderr == ""
     save(table.assign(y=np.sort(y)))
-    assert "--ignore 'sample_id'" in run(TRAIN).stderr
+    done = run(TRAIN)
+    assert done.exit_code == 2 and "--ignore 'sample_id'" in done.stderr
+    assert "--accept row-numbers" in done.stderr and output(f"{TRAIN} --accept row-numbers")
     assert run(f"{TRAIN} --ignore sample_id").stderr == ""
+
+
+@pytest.mark.parametrize("batches", [1, 2, 8])
+@pytest.mark.parametrize("ids", [np.arange(240), np.arange(240) + 5000 * (np.arange(240) > 119)])
+def test_row_numbers_are_refused_in_sorted_batches_and_after_a_shuffle(graded, batches, ids):
+    y = np.sort(np.arange(240).reshape(batches, -1) % 3).ravel()
+    x = graded()[0].assign(sample_id=ids).sample(frac=1, random_state=0)
+
+    with pytest.raises(InputError, match="'sample_id'.*accept=.row-numbers"):
+        fitted(x, y[x.index])
+    assert fitted(x, y[x.index], epochs=1, accept="row-numbers").n_features_in_ == 4
+
+
+def test_a_whole_numbered_measure_that_decides_the_label_is_no_row_number(graded):
+    income = np.random.default_rng(0).choice(100_000, 240, replace=False)
+    x = graded()[0].assign(income=income)
+    assert fitted(x, income // 40_000).score(x, income // 40_000) > 0.9
 
 
 @pytest.mark.parametrize("edges", [[0, 5, 25, 100], [-np.inf, 5, 25.5, np.inf]])
@@ -226,10 +255,10 @@ def test_intervals_train_save_and_load_in_their_order(edges):
         assert (json.loads(done.stdout)["levels"], done.stderr) == (wanted, "")
 
 
-def test_a_continuous_target_gets_a_warning_unless_its_levels_are_stated(graded):
+def test_a_continuous_target_is_refused_unless_its_levels_are_stated(graded):
     x, y = graded(244)[0], np.arange(244) % 123 / 10
 
-    with pytest.warns(InputWarning, match="123 levels in 244 rows"):
+    with pytest.raises(InputError, match="123 levels in 244 rows"):
         fitted(x, y, epochs=1)
     assert len(fitted(x, y, epochs=1, levels=np.unique(y)).classes_) == 123
 

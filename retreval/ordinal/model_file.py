@@ -1,13 +1,16 @@
-"""The model file: safetensors, with a JSON description and a checksum in its metadata."""
+"""A trained model and its file: safetensors, with a description and a checksum as metadata."""
 
 from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from itertools import pairwise
-from typing import Any, get_args
+from numbers import Real
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -15,15 +18,14 @@ import safetensors
 import safetensors.numpy
 import torch
 
+from ..choices import OrdinalRecipe
 from ..errors import InputError
 from ..io.writing import replacing
-from ._cells import Kind
-from ._features import Feature, flag_counts
-from ._fitted import Fitted
-from ._inputs import MAX_LEVELS
-from ._intervals import restored, stored
-from ._network import Architecture, Ensemble
-from ._scaler import Scaler
+from .columns import Column, Kind
+from .features import Feature, Scaler, encode, flag_counts
+from .labels import MAX_LEVELS
+from .network import Architecture, Ensemble
+from .train import block_rows
 
 FORMAT = 2
 MAX_BYTES = 2**30
@@ -43,11 +45,52 @@ _DAMAGE = (
 )
 
 
+class Predictions(NamedTuple):
+    """What a model says of each row."""
+
+    numbers: np.ndarray  # the predicted level's position, from 0; shape (rows,)
+    expected_levels: np.ndarray  # the mean position; shape (rows,)
+    probabilities: np.ndarray  # lowest level first; shape (rows, levels)
+
+
+@dataclass
+class Fitted:
+    """Everything that training produces and prediction needs."""
+
+    network: Ensemble
+    scaler: Scaler
+    recipe: OrdinalRecipe
+    levels: np.ndarray  # lowest first; shape (levels,)
+    features: Sequence[Feature]
+    columns: list[str] | None  # the features' names, if training had any
+    target: str | None  # the label's name, likewise
+
+    def predict(self, columns: Sequence[Column]) -> Predictions:
+        """Return the predictions for one column a feature, each read as its feature's kind."""
+        encoded = encode(columns, self.features)
+        device = next(self.network.parameters()).device
+        size = block_rows(self.network, self.scaler.n_inputs)
+        above = np.empty((len(encoded.numbers), len(self.levels) - 1))
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
+            for start in range(0, len(above), size):
+                rows = slice(start, start + size)
+                inputs = torch.as_tensor(self.scaler.transform(encoded.take(rows)), device=device)
+                above[rows] = self.network.probabilities_above(inputs).cpu().numpy()
+        # Independent tasks can contradict each other. Sorting mends that, and changes neither
+        # how many exceed 0.5 nor their sum, so the prediction and the expected level stand.
+        above = np.sort(above, axis=1)[:, ::-1]
+        return Predictions(
+            numbers=(above > 0.5).sum(axis=1),
+            expected_levels=above.sum(axis=1),
+            probabilities=np.diff(1 - above, axis=1, prepend=0, append=1),
+        )
+
+
 def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
-    levels = list(map(stored, fitted.levels))
-    if fitted.levels.dtype.kind in "mM" or not all(
-        isinstance(v, (*_LABEL_TYPES, dict)) for v in levels
-    ):
+    """Write the model to one file, whole or not at all."""
+    levels = list(map(_level_to_json, fitted.levels))
+    are_storable = all(isinstance(level, (*_LABEL_TYPES, dict)) for level in levels)
+    if fitted.levels.dtype.kind in "mM" or not are_storable:
         raise InputError(
             "A model file holds levels that are intervals, numbers or text, not "
             f"{fitted.levels[0]!r}. Convert the labels, and fit again."
@@ -64,7 +107,7 @@ def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
         "ramps": fitted.scaler.ramps,
         "levels": levels,
         "columns": fitted.columns,
-        "features": [asdict(feature) for feature in fitted.readings],
+        "features": [asdict(feature) for feature in fitted.features],
         "target": fitted.target,
     }
     description["sha256"] = _checksum(description, arrays)
@@ -80,7 +123,7 @@ def write_model(path: str | os.PathLike[str], fitted: Fitted) -> None:
 
 
 def read_model(path: str | os.PathLike[str]) -> Fitted:
-    """The model, on the CPU."""
+    """Return the model in a file, on the CPU."""
     if not os.path.isfile(path):
         raise InputError(f"Cannot read {path}: there is no such file.")
     if os.path.getsize(path) > MAX_BYTES:
@@ -129,13 +172,16 @@ def _checksum(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> str
 
 
 def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fitted:
+    """Return the model that a file describes. Raise ValueError if its parts do not fit."""
     _expect(all(np.isfinite(values).all() for values in arrays.values()), "numbers")
     ramps = description["ramps"]
     _expect(isinstance(ramps, int) and 0 <= ramps <= _MOST_RAMPS, "ramps")
     if description["format"] == 1:  # which read only numbers, none of them missing
-        features, shares = [Feature()] * len(arrays["scaler.mean"]), np.empty(0)
+        features = [Feature()] * len(arrays["scaler.mean"])
+        shares = np.empty(0)
     else:
-        features, shares = list(map(_feature, description["features"])), arrays["flags.shares"]
+        features = list(map(_feature, description["features"]))
+        shares = arrays["flags.shares"]
     ends = np.cumsum([0, *flag_counts(features)])
     _expect(shares.shape == (ends[-1],), "flags")
     flag_shares = [shares[start:stop] for start, stop in pairwise(ends)]
@@ -144,8 +190,10 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fit
     _expect(scaler.mean.shape == scaler.deviation.shape == shape and scaler.n_inputs > 0, "scaler")
     _expect(scaler.quantiles.shape[1:] == shape and len(scaler.quantiles) != 1, "quantiles")
 
-    levels, columns, target = (description[key] for key in ("levels", "columns", "target"))
-    levels = list(map(restored, levels)) if isinstance(levels, list) else []
+    levels = description["levels"]
+    columns = description["columns"]
+    target = description["target"]
+    levels = list(map(_level_from_json, levels)) if isinstance(levels, list) else []
     _expect(
         _is_list_of(levels, (*_LABEL_TYPES, pd.Interval)) and 2 <= len(levels) <= MAX_LEVELS,
         "levels",
@@ -167,16 +215,40 @@ def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fit
     network.load_state_dict(state, assign=True)
 
     has_text = any(isinstance(level, str) for level in levels)
-    labels = np.array(levels, dtype=object if has_text else None)
     return Fitted(
-        network.float().eval(), scaler, description["recipe"], labels, columns, target, features
+        network=network.float().eval(),
+        scaler=scaler,
+        recipe=description["recipe"],
+        levels=np.array(levels, dtype=object if has_text else None),
+        features=features,
+        columns=columns,
+        target=target,
     )
+
+
+def _level_to_json(level: Any) -> Any:
+    """Return a level as JSON holds it. An interval's infinite end becomes null."""
+    if isinstance(level, pd.Interval) and isinstance(level.left, Real):
+        left, right = (
+            np.asarray(edge).item() if math.isfinite(edge) else None
+            for edge in (level.left, level.right)
+        )
+        return {"left": left, "right": right, "closed": level.closed}
+    return level.item() if isinstance(level, np.generic) else level
+
+
+def _level_from_json(level: Any) -> Any:
+    if not isinstance(level, dict):
+        return level
+    left = -math.inf if level["left"] is None else level["left"]
+    right = math.inf if level["right"] is None else level["right"]
+    return pd.Interval(left, right, level["closed"])
 
 
 def _feature(described: dict[str, Any]) -> Feature:
-    kind, categories, has_missing = (
-        described[key] for key in ("kind", "categories", "has_missing")
-    )
+    kind = described["kind"]
+    categories = described["categories"]
+    has_missing = described["has_missing"]
     _expect(kind in get_args(Kind) and isinstance(has_missing, bool), "features")
     _expect(_is_list_of(categories, str) and bool(categories) == (kind == "category"), "categories")
     _expect(not (has_missing and kind == "empty"), "features")
@@ -188,7 +260,7 @@ def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _is_list_of(values: object, types: type | tuple[type, ...]) -> bool:
-    """Whether `values` lists distinct values of these types."""
+    """Return whether `values` lists distinct values of these types."""
     if not isinstance(values, list) or not all(isinstance(value, types) for value in values):
         return False
     return len(set(values)) == len(values)
