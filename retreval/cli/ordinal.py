@@ -1,4 +1,4 @@
-"""`retreval ordinal`: its commands and their flags. `ordinal_work`, which needs torch, does them."""
+"""The `retreval ordinal` commands and their flags. The work is in `ordinal_work`."""
 
 from __future__ import annotations
 

@@ -113,7 +113,9 @@ def test_predict_writes_what_python_predicts(frame):
     assert list(table) == ["id", "prediction", "expected_level", "p_low", "p_medium", "p_high"]
     assert table.id[7] == "007" and table.prediction.tolist() == model.predict(frame).tolist()
     np.testing.assert_allclose(table.expected_level, model.expected_level(frame))
-    np.testing.assert_allclose(table.iloc[:, 3:], model.predict_proba(frame), atol=1e-15)
+    np.testing.assert_allclose(
+        table[["p_high", "p_low", "p_medium"]], model.predict_proba(frame), atol=1e-15
+    )
     assert output("predict model data.csv --keep id --out out.csv") == ""
     assert Path("out.csv").read_text() == printed
 

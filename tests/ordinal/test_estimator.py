@@ -115,7 +115,7 @@ class TestLevels:
 
     def test_text_without_an_order_is_refused(self, graded):
         x, y = graded()
-        with pytest.raises(InputError, match="'high', 'low', 'medium'.*order.*levels="):
+        with pytest.raises(InputError, match=r"'high', 'low', 'medium'.*order.*levels="):
             quick(epochs=1).fit(x, NAMES[y])
 
     @pytest.mark.parametrize("levels", [["1", "2", "10"], ["-3", "-1.5", "1e1"], ["no", "Yes"]])

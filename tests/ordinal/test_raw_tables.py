@@ -131,7 +131,7 @@ def test_na_beside_empty_cells_is_a_category():
 def test_spellings_that_differ_in_level_are_refused_unless_declared():
     x, y = pd.DataFrame({"gene": ["AA", "Aa", "aa"] * 20}), [0, 1, 2] * 20
 
-    with pytest.raises(InputError, match="'gene' holds 'AA' and 'Aa'.*astype"):
+    with pytest.raises(InputError, match=r"'gene' holds 'AA' and 'Aa'.*astype"):
         fitted(x, y)
 
     assert fitted(x.astype("category"), y, epochs=40).score(x, y) == 1
@@ -225,7 +225,7 @@ def test_row_numbers_are_refused_in_sorted_batches_and_after_a_shuffle(graded, b
     y = np.sort(np.arange(240).reshape(batches, -1) % 3).ravel()
     x = graded()[0].assign(sample_id=ids).sample(frac=1, random_state=0)
 
-    with pytest.raises(InputError, match="'sample_id'.*accept=.row-numbers"):
+    with pytest.raises(InputError, match=r"'sample_id'.*accept=.row-numbers"):
         fitted(x, y[x.index])
     assert fitted(x, y[x.index], epochs=1, accept="row-numbers").n_features_in_ == 4
 
