@@ -7,12 +7,16 @@
 
 constexpr int MAX_THREADS = 1024;
 
+// The base-2 logarithm of a positive number, rounded down.
+__device__ inline int log2_of(unsigned number) { return 31 - __clz(number); }
+
 // The first position in [begin, end) whose value is not `ahead`, where all that are come first.
 template <typename Value, typename Predicate>
 __device__ int partition_point(const Value* values, int begin, int end, Predicate ahead) {
     int size = end - begin;
     if (size <= 0) return begin;
     // The number of steps depends on the size alone, so threads on one list stay together.
+#pragma unroll 1
     while (size > 1) {
         const int half = size >> 1;
         begin += ahead(values[begin + half]) ? half : 0;
@@ -27,6 +31,7 @@ template <typename Number>
 __device__ Number running_total(Number value, Number* cells, int lane, int lanes, int stride) {
     // The rounds take turns with the two halves, so one may write while the last is still read.
     int half = 0;
+#pragma unroll 1
     for (int reach = 1; reach < lanes; reach *= 2, half = blockDim.x - half) {
         cells[half + threadIdx.x] = value;
         __syncthreads();

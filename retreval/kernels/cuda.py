@@ -2,95 +2,127 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
+from itertools import product
 from typing import Any, NamedTuple
 
-SPILLED_BYTES = 24  # a probe's workspace in global memory
+OPTIONS = ("--std=c++17",)
 
-_WORKSPACE_BYTES = 16  # a probe's, beside its key
-_ITEMS_PER_THREAD = 16  # fewer would not repay a thread's setup
+_FILES = ("common.cuh", "rank_probes.cu", "reduce_ranks.cu")
+_BITS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long long"}
+
+# The shared memory of `rank_probes`, beside its probes' workspace.
+_BYTES_PER_THREAD = 8
+_BYTES_PER_TEAM = 40
+
 _WARP = 32
 _SECTOR_BYTES = 32  # the least that a read of memory fetches
-_BLOCKS_PER_MULTIPROCESSOR = 4  # enough that uneven tiles even out
-# With no more than this, several blocks fit on a multiprocessor.
-_MODEST_SHARED_BYTES = 32 * 1024
+_FEWEST_THREADS = 128  # of a block. Each warp repeats the setup, so more must earn their place
+_ITEMS_PER_THREAD = 16  # fewer would not repay a thread's setup
+# With more shared memory than this for each thread, too few threads fit on a multiprocessor.
+_WORKSPACE_PER_THREAD = 256
+_BLOCKS_PER_MULTIPROCESSOR = 16  # enough to fill it, and for uneven tiles to even out
 # Each span of a row sorts its probes again, so it should hold far more scores than those.
 _ITEMS_PER_PROBE = 64
 
+_SUMMING_THREADS = 128  # fixed, so that a segment's rounding does not depend on its neighbours
 
-_FILES = ("common.cuh", "rank_probes.cu", "reduce_ranks.cu")
-_KEY_TYPES = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long long"}
 
-OPTIONS = ("--std=c++17",)
-RANKERS = {key_bytes: f"rank_probes<{key_type}>" for key_bytes, key_type in _KEY_TYPES.items()}
-KERNELS = (*RANKERS.values(), "sum_entries", "end_ranks", "count_tied")
+def source() -> str:
+    """Return the kernels as one text, because CuPy's cache would not notice a changed header."""
+    return "\n".join(map(_read, _FILES)).replace('#include "common.cuh"', "")
 
-_THREADS = 128  # fixed, so that a segment's rounding does not depend on its neighbours
+
+def _read(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+# By the bytes of a score, and whether a tile's probes may overflow shared memory.
+RANKERS = {
+    (score_bytes, spills): f"rank_probes<{_BITS[score_bytes]}, {str(spills).lower()}>"
+    for score_bytes, spills in product(_BITS, (False, True))
+}
+KERNELS = (*RANKERS.values(), *re.findall(r'extern "C" __global__ void\s+(\w+)', source()))
 
 
 class Limits(NamedTuple):
     """What a device offers."""
 
     multiprocessors: int
-    shared_bytes: int  # a block's most, at least 16 a thread
+    shared_bytes: int  # a block's most, at least 48 a thread
     threads: int = 1024  # a block's most, a power of two
 
 
 class Tiling(NamedTuple):
+    """How one launch of `rank_probes` covers a block of scores."""
+
     blocks: int
     threads: int
     shared_bytes: int
     width: int  # queries in a tile
     span: int  # items in a tile
     capacity: int  # probes that fit in shared memory
+    spills: bool  # whether some tile has more, and works in global memory
 
 
-@lru_cache(maxsize=64)
+def workspace_bytes(score_bytes: int) -> int:
+    """Return what a probe takes while it is ranked: a key, three bins and a slot."""
+    return max(score_bytes, 4) + 16
+
+
 def plan_tiles(
-    limits: Limits, queries: int, length: int, longest: int, key_bytes: int, across_queries: bool
+    limits: Limits,
+    queries: int,
+    length: int,
+    most_probes: Callable[[int], int],
+    score_bytes: int,
+    across_queries: bool,
 ) -> Tiling:
-    """Tiles for `queries` by `length` scores. Any tiling gives the same ranks; this one is quick.
+    """Cut `queries` by `length` scores into tiles. Any tiling gives the same ranks; this is quick.
 
-    No query has more than `longest` probes. `across_queries` says that neighbours in memory belong
-    to different queries, as in columns.
+    `most_probes(width)` is the most probes in any tile of that many queries. `across_queries` says
+    that neighbours in memory belong to different queries, as in columns.
     """
-    probe_bytes, threads = key_bytes + _WORKSPACE_BYTES, min(256, limits.threads)
+    probe_bytes = workspace_bytes(score_bytes)
+    threads = min(_FEWEST_THREADS, limits.threads)
     width = max(1, threads // power_of_two(divide_up(length, _ITEMS_PER_THREAD)))
     if across_queries:
-        width = max(width, _SECTOR_BYTES // key_bytes)
+        width = max(width, _SECTOR_BYTES // score_bytes)
     elif length >= _WARP:
         width = min(width, max(1, threads // _WARP))
     width = min(width, threads, power_of_two(queries))
 
-    def fixed_bytes(threads: int) -> int:
-        return 8 * threads + 16 * width
+    def room(width: int) -> int:
+        fixed_bytes = _BYTES_PER_THREAD * limits.threads + _BYTES_PER_TEAM * width
+        return (limits.shared_bytes - fixed_bytes) // probe_bytes
 
     # A narrower tile reads less of each sector, which costs less than working in global memory.
-    while (
-        width > 1
-        and fixed_bytes(limits.threads) + width * longest * probe_bytes > limits.shared_bytes
-    ):
+    while (probes := most_probes(width)) > room(width) and width > 1:
         width //= 2
-    capacity = min(
-        width * longest, (limits.shared_bytes - fixed_bytes(limits.threads)) // probe_bytes
-    )
-    # Few large tables fit on a multiprocessor, so each needs more threads to keep it busy.
-    threads = min(
-        threads * power_of_two(capacity * probe_bytes // _MODEST_SHARED_BYTES), limits.threads
-    )
+    capacity = min(probes, room(width))
+    spills = probes > capacity
+    threads = max(threads, power_of_two(capacity * probe_bytes // _WORKSPACE_PER_THREAD))
+    threads = min(threads, limits.threads)
 
-    tiles_across, spans = divide_up(queries, width), 1
-    if capacity == width * longest:  # spans could not share one workspace in global memory
-        shortest = max(threads // width * _ITEMS_PER_THREAD, longest * _ITEMS_PER_PROBE)
+    tiles_across = divide_up(queries, width)
+    spans = 1
+    if not spills:  # spans could not share one workspace in global memory
+        shortest = max(threads * _ITEMS_PER_THREAD, probes * _ITEMS_PER_PROBE) // width
         spans = _BLOCKS_PER_MULTIPROCESSOR * limits.multiprocessors // tiles_across
         spans = max(1, min(spans, length // shortest))
     span = divide_up(length, spans)
-    shared_bytes = fixed_bytes(threads) + capacity * probe_bytes
     return Tiling(
-        tiles_across * divide_up(length, span), threads, shared_bytes, width, span, capacity
+        blocks=tiles_across * divide_up(length, span),
+        threads=threads,
+        shared_bytes=_BYTES_PER_THREAD * threads + _BYTES_PER_TEAM * width + capacity * probe_bytes,
+        width=width,
+        span=span,
+        capacity=capacity,
+        spills=spills,
     )
 
 
@@ -100,12 +132,6 @@ def divide_up(total: int, size: int) -> int:
 
 def power_of_two(at_least: int) -> int:
     return 1 << max(at_least - 1, 0).bit_length()
-
-
-def source() -> str:
-    """All the files as one text, because CuPy's disk cache would not notice a changed header."""
-    texts = (files(__package__).joinpath(name).read_text(encoding="utf-8") for name in _FILES)
-    return "\n".join(texts).replace('#include "common.cuh"', "")
 
 
 class Program:
@@ -168,11 +194,11 @@ def segment_sum(cupy: Any, values: Any, offsets: Any) -> Any:
     if sums.size:
         values = cupy.ascontiguousarray(values, dtype="float64")
         offsets = cupy.ascontiguousarray(offsets, dtype="int64")
-        _kernel(cupy)((sums.size,), (_THREADS,), (values, offsets, sums), shared_mem=8 * _THREADS)
+        threads = _SUMMING_THREADS
+        _sum_kernel(cupy)((sums.size,), (threads,), (values, offsets, sums), shared_mem=8 * threads)
     return sums
 
 
 @cache
-def _kernel(cupy: Any) -> Any:
-    source = files(__package__).joinpath("segment_sum.cu").read_text(encoding="utf-8")
-    return cupy.RawKernel(source, "segment_sum")
+def _sum_kernel(cupy: Any) -> Any:
+    return cupy.RawKernel(_read("segment_sum.cu"), "segment_sum")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -15,15 +16,20 @@ from ..backends import Array
 from ..backends.arrays import MAX_SIDE, type_name
 from ..backends.base import INFINITY_BITS
 from ..errors import InputError, argument, option
-from ..kernels.cuda import RANKERS, SPILLED_BYTES, plan_tiles
+from ..kernels.cuda import RANKERS, divide_up, plan_tiles, workspace_bytes
 from .contract import Probes, Ranks, Rows
 from .cuda_reductions import CudaReducer
 
-BYTES_PER_PROBE = 16 + SPILLED_BYTES  # the four results, and the workspace of a very long list
+BYTES_PER_PROBE = 16 + workspace_bytes(8)  # the four results, and a very long list's workspace
 MAX_PROBES = 2**29  # of one query, so that an int can index their bins
+
+# Selecting before the sort pays where a query has this many times the probes of its depth.
+_SELECT_FROM = 4
 
 
 class CudaKernels(CudaReducer):
+    """The compiled kernels on one device, as a ranker and a reducer."""
+
     @contextmanager
     def active(self) -> Iterator[None]:
         """Launches go to the stream that the arrays' library allocates on."""
@@ -34,53 +40,87 @@ class CudaKernels(CudaReducer):
             yield
 
     def rank(self, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks:
+        """Rank the probes, in one launch."""
+        _check_size(probes)
         backend, queries, total = self._backend, len(probes), probes.size
-        if probes.longest > MAX_PROBES or probes.items.shape[0] > MAX_SIDE:
-            raise InputError(
-                f"A block has {total:,} relevant and ignored items, but ",
-                option("kernel", "count"),
-                f" takes {MAX_PROBES:,} a query on a GPU, and four times that a block. "
-                "Pass a smaller ",
-                argument("memory"),
-                ", or ",
-                option("kernel", "sort"),
-                ".",
-            )
         scores = backend.asarray(rows.values)
-        number_type, key_bytes = type_name(scores), scores.dtype.itemsize
-        *query_stride, item_stride = _element_strides(scores)
+        number_type, score_bytes = type_name(scores), scores.dtype.itemsize
         if rows.bounds is None:
+            query_stride, item_stride = _element_strides(scores)
             length, row_bounds = scores.shape[1], None
+            across_queries = queries > 1 and abs(query_stride) < abs(item_stride)
         else:
-            length, row_bounds = (
-                max(1, int(np.diff(rows.bounds).max())),
-                backend.asarray(rows.bounds),
-            )
-        step = query_stride[0] if query_stride else 0
-        across_queries = rows.bounds is None and queries > 1 and abs(step) < abs(item_stride)
+            query_stride, item_stride = 0, _element_strides(scores)[0]
+            length = max(1, int(np.diff(rows.bounds).max()))
+            row_bounds = backend.asarray(rows.bounds)
+            across_queries = False
+        most_probes = partial(_most_probes, probes)
         tiling = plan_tiles(
-            self.program.limits, queries, length, probes.longest, key_bytes, across_queries
+            self.program.limits, queries, length, most_probes, score_bytes, across_queries
         )
 
         size = 4 * total + queries
-        results = (
-            backend.full(size, 0, "int32") if tiling.span < length else self._empty(size, "int32")
-        )
-        spills = tiling.capacity < tiling.width * probes.longest
+        is_split = tiling.span < length
+        results = backend.full(size, 0, "int32") if is_split else self._empty(size, "int32")
+        spill = None
+        if tiling.spills:
+            spill = self._empty(divide_up(total * workspace_bytes(score_bytes), 8), "int64")
+        selects = probes.depths is not None and probes.deepest * _SELECT_FROM <= probes.longest
         self.program.launch(
-            *(RANKERS[key_bytes], tiling.blocks, tiling.threads, tiling.shared_bytes),
-            *(scores, step, item_stride, row_bounds, INFINITY_BITS.get(number_type, 0)),
-            *(_bits_to_flip(number_type, key_bytes, lower_is_better), queries, length),
-            *(probes.offsets, probes.starts, probes.items, probes.depths, probes.marks),
-            *(tiling.width, tiling.span, across_queries, tiling.capacity),
-            self._empty(total * SPILLED_BYTES // 8, "int64") if spills else None,
+            RANKERS[score_bytes, tiling.spills],
+            tiling.blocks,
+            tiling.threads,
+            tiling.shared_bytes,
+            scores,
+            query_stride,
+            item_stride,
+            row_bounds,
+            INFINITY_BITS.get(number_type, 0),
+            _bits_to_flip(number_type, score_bytes, lower_is_better),
+            queries,
+            length,
+            probes.offsets,
+            probes.starts,
+            probes.items,
+            probes.depths if selects else None,
+            probes.marks if selects else None,
+            tiling.width,
+            tiling.span,
+            across_queries,
+            tiling.capacity,
+            spill,
             results,
         )
-        order, rank, tie_start, tie_size = (
-            results[at * total : (at + 1) * total] for at in range(4)
+        return Ranks(
+            offsets=probes.offsets,
+            order=results[:total],
+            rank=results[total : 2 * total],
+            tie_start=results[2 * total : 3 * total],
+            tie_size=results[3 * total : 4 * total],
+            nan_tails=results[4 * total :] if number_type in INFINITY_BITS else None,
         )
-        nan_tails = results[4 * total :] if number_type in INFINITY_BITS else None
-        return Ranks(probes.offsets, order, rank, tie_start, tie_size, nan_tails)
+
+
+def _check_size(probes: Probes) -> None:
+    if probes.longest > MAX_PROBES or probes.items.shape[0] > MAX_SIDE:
+        raise InputError(
+            f"A block has {probes.size:,} relevant and ignored items, but ",
+            option("kernel", "count"),
+            f" takes {MAX_PROBES:,} a query on a GPU, and four times that a block. Pass a smaller ",
+            argument("memory"),
+            ", or ",
+            option("kernel", "sort"),
+            ".",
+        )
+
+
+def _most_probes(probes: Probes, width: int) -> int:
+    """Return the most probes in any tile of `width` queries."""
+    if width == 1:
+        return probes.longest
+    starts = probes.bounds[::width]
+    in_last_tile = probes.bounds[-1] - starts[-1]
+    return int((starts[1:] - starts[:-1]).max(initial=in_last_tile))
 
 
 def _element_strides(scores: Array) -> tuple[int, ...]:
@@ -89,7 +129,11 @@ def _element_strides(scores: Array) -> tuple[int, ...]:
     return tuple(stride // scores.dtype.itemsize for stride in scores.strides)
 
 
-def _bits_to_flip(number_type: str, key_bytes: int, lower_is_better: bool) -> int:
-    """As a signed integer, which the kernel cuts to the width of a key."""
-    sign = -(1 << 8 * key_bytes - 1) if number_type.startswith("int") else 0
+def _bits_to_flip(number_type: str, score_bytes: int, lower_is_better: bool) -> int:
+    """Return the bits to invert so that the best score has the least key.
+
+    The number is signed, and the kernel cuts it to the width of a score.
+    """
+    is_signed = not number_type.startswith(("uint", "bool"))
+    sign = -(1 << 8 * score_bytes - 1) if is_signed else 0
     return sign if lower_is_better else ~sign

@@ -23,6 +23,8 @@
 using std::max;
 using std::min;
 
+int __clz(unsigned number) { return number ? __builtin_clz(number) : 32; }
+
 // Threads that run blocks one after another. Two teams run at once, unordered like real blocks.
 struct Team {
     // Taken in turn. With one, a thread that wakes late would seem to the sanitizer to follow those
@@ -52,8 +54,9 @@ unsigned atomicAdd(unsigned* target, unsigned value) {
     return __atomic_fetch_add(target, value, __ATOMIC_RELAXED);
 }
 
-unsigned atomicMax(unsigned* target, unsigned value) {
-    unsigned seen = __atomic_load_n(target, __ATOMIC_RELAXED);
+template <typename Number>
+Number atomicMax(Number* target, Number value) {
+    Number seen = __atomic_load_n(target, __ATOMIC_RELAXED);
     while (seen < value && !__atomic_compare_exchange_n(target, &seen, value, true,
                                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
     }

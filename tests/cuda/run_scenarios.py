@@ -45,7 +45,7 @@ def main():
     if card:
         emulated_cupy.install(card, arguments.like_installed)
         # Threads are dear on the CPU, and a small card has fewer than any real one.
-        cuda._THREADS = min(cuda._THREADS, card.threads)
+        cuda._SUMMING_THREADS = min(cuda._SUMMING_THREADS, card.threads)
     if card and arguments.library == "torch":
         backend = emulated_torch()
     else:

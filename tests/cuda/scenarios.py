@@ -100,17 +100,19 @@ def every_stage(bench):
     for probes in (is_probe, is_probe & (np.arange(2100) < 30)):
         assert bench.first_nan(bench.rank(bench.backend.asarray(scores), probes), 2100) == (0, 0)
     check_depths(bench, (3, 400), 0.2, 1000, marked=0.5)
+    check_depths(bench, (3, 400), 0.2, 1000, marked=0)
 
 
-def check_depths(bench, shape, density, levels, marked):
+def check_depths(bench, shape, density, levels, marked, axis=0):
     scores, is_probe = bench.draw(shape, density, levels)
     depths = bench.random.integers(12, size=shape[0])
     marks = bench.random.choice([EVERY, BEST], is_probe.sum()).astype(np.uint8)
     marks[bench.random.random(marks.size) > marked] = 0
     probes = bench.probes(is_probe)
     probes.depths, probes.marks = map(bench.backend.asarray, (depths, marks))
+    block = bench.backend.asarray(scores.T.copy()).T if axis else bench.backend.asarray(scores)
     with bench.kernels.active():
-        ranks = bench.kernels.rank(Rows(bench.backend.asarray(scores)), probes, False)
+        ranks = bench.kernels.rank(Rows(block), probes, False)
     found, expected = (
         np.array(list(map(bench.backend.to_numpy, ranks[1:5]))),
         reference(scores, is_probe, False),
@@ -121,13 +123,18 @@ def check_depths(bench, shape, density, levels, marked):
         stop = low + (tie_start <= depth).sum()
         np.testing.assert_array_equal(found[:, low:stop], expected[:, low:stop])
         assert (found[2, stop:high] > depth).all() and (np.diff(found[1, low:high]) > 0).all()
+        assert (np.diff(found[2, low:high]) >= 0).all()
         assert sorted(found[0, low:high]) == list(range(low, high))
     return (found[1] != expected[1]).any()
 
 
 def depths(bench):
-    trials = product([(5, 70), (2, 3000)], (0.01, 0.3), (3, 1000), (0, 0.03))
+    trials = product([(5, 70), (2, 3000)], (0.01, 0.3), (3, 1000), (0, 0.03), (0, 1))
     assert any([check_depths(bench, *trial) for trial in trials]), "no work was saved"  # noqa: C419
+    bench.program.limits = Limits(multiprocessors=8, shared_bytes=4096, threads=8)
+    for axis in (0, 1):
+        check_depths(bench, (1, 20_000), 0.005, 3000, 0.03, axis)  # in several spans
+        check_depths(bench, (20, 9), 0.5, 4, 0.1, axis)  # a lane a query, and some with no probe
 
 
 def lists(bench):

@@ -43,7 +43,7 @@ def test_nvrtc_builds_every_instance(compile_as_cupy, architecture):
     cubin, mangled = compile_as_cupy(cuda.source(), cuda.OPTIONS, architecture, names)
 
     assert cubin.startswith(b"\x7fELF")
-    assert len({mangled[name] for name in names}) == 7
+    assert len({mangled[name] for name in names}) == len(names)
     assert all(mangled[name].encode() in cubin for name in names)
 
 
@@ -68,5 +68,5 @@ def test_nvcc_builds_each_file_alone(missing_tool, file, tmp_path):
 
     assert done.returncode == 0, done.stderr
     source = file.read_text()
-    instances = source.count("__global__") * (4 if "template" in source else 1)
+    instances = source.count("__global__") * (len(cuda.RANKERS) if file.stem == "rank_probes" else 1)
     assert re.findall(r"(\d+) bytes stack frame", done.stderr) == ["0"] * instances

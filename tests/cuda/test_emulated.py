@@ -75,7 +75,7 @@ def test_the_sort_ranker_works_where_the_count_kernel_does_not_compile(emulate):
 def test_removing_any_barrier_is_a_race(emulate, barrier):
     # The last one is the sums' own.
     scenario, only = (
-        ("every_stage", "<unsigned int>")
+        ("every_stage", "<unsigned int,")
         if barrier < BARRIERS - 1
         else ("reductions", "sum_entries")
     )
@@ -93,20 +93,20 @@ def test_removing_a_barrier_from_the_sums_is_a_race(emulate, barrier):
 @pytest.mark.parametrize("addition", range(cuda.source().count("atomicAdd")))
 def test_a_plain_addition_in_place_of_an_atomic_one_is_a_race(emulate, addition):
     edit = ("atomicAdd", "[](unsigned* target, unsigned value) { *target += value; }", addition)
-    process = emulate("every_stage", sanitizer="thread", edit=edit, only="<unsigned int>")
+    process = emulate("every_stage", sanitizer="thread", edit=edit, only="<unsigned int,")
     assert "ThreadSanitizer: data race" in process.stdout
 
 
 def test_reading_past_the_scores_is_an_overflow(emulate):
-    edit = ("at < stop ? scores", "true ? scores", 0)
-    process = emulate("every_stage", sanitizer="address", edit=edit, only="<unsigned int>")
+    edit = ("at < size ? encoding", "true ? encoding", 0)
+    process = emulate("every_stage", sanitizer="address", edit=edit, only="<unsigned int,")
     assert "AddressSanitizer: heap-buffer-overflow" in process.stdout
 
 
 @pytest.mark.parametrize(
     "edit",
     [
-        ("better + is_first", "better", 0),
+        ("better + is_first_span", "better", 0),
         ("running += term", "running += 1", 0),
         ("tie_size[at] > 1", "tie_size[at] > 2", 0),
         ("double(rank)", "rank + 1.0", 0),
