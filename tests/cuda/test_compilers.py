@@ -68,5 +68,7 @@ def test_nvcc_builds_each_file_alone(missing_tool, file, tmp_path):
 
     assert done.returncode == 0, done.stderr
     source = file.read_text()
-    instances = source.count("__global__") * (len(cuda.RANKERS) if file.stem == "rank_probes" else 1)
+    instances = source.count("__global__") * (
+        len(cuda.RANKERS) if file.stem == "rank_probes" else 1
+    )
     assert re.findall(r"(\d+) bytes stack frame", done.stderr) == ["0"] * instances
