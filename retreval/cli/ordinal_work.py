@@ -122,7 +122,7 @@ def predict(options: Mapping[str, Any]) -> str:
     is_scored = _can_be_scored(columns, fitted.features)
     if not is_scored.all():
         warn(
-            f"{table.path} has {counted(np.count_nonzero(~is_scored), 'row')} with no feature "
+            f"{table.path} has {counted((~is_scored).sum(), 'row')} with no feature "
             f"filled in, from row {table.lines[is_scored.argmin()]}. The model was not trained on "
             "such rows, so their predictions are left empty."
         )
