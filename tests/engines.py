@@ -1,5 +1,6 @@
 """Every backend and ranker that this machine has, and a stand-in for a GPU."""
 
+from functools import cache
 from importlib.util import find_spec
 from typing import NamedTuple
 from unittest import mock
@@ -36,6 +37,9 @@ class SecondDevice(Backend):
     def mask(self, values, kept):
         return values * self.xp.astype(kept, values.dtype)
 
+    def operand(self, integers):
+        return self.cast(integers, "float64")
+
     # The standard has none of the following three.
     def segment_sum(self, values, offsets):
         return self.asarray(HOST.segment_sum(self.to_numpy(values), self.to_numpy(offsets)))
@@ -50,6 +54,25 @@ class SecondDevice(Backend):
 
 
 SECOND_DEVICE = SecondDevice()
+
+
+@cache
+def torch_as_gpu():
+    """torch on the host, taking every way that it takes on a GPU."""
+    import torch
+
+    from retreval.backends.torch_backend import TorchBackend
+
+    class TorchAsGpu(TorchBackend):
+        on_gpu = True
+
+        def active(self):
+            return torch.no_grad()
+
+        def free_memory(self):
+            return None
+
+    return TorchAsGpu("cpu")
 
 
 class Engine(NamedTuple):
@@ -100,3 +123,11 @@ def _present():
 
 
 ENGINES = list(_present())
+
+
+class TorchAsGpuEngine(Engine):
+    def _choice(self):
+        return mock.patch.object(engine_module, "choose_backend", lambda *_: torch_as_gpu())
+
+
+TORCH_AS_GPU = TorchAsGpuEngine("torch", "cpu", "sort")

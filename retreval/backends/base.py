@@ -169,14 +169,33 @@ class Backend(ABC):
         return self.xp.searchsorted(ascending, values, side=side)
 
     def positions(self, mask: Array, count: int | None = None) -> Array:
-        """Where a flat mask is true. Told their `count`, a GPU need not report it."""
+        """Where a flat array is not 0. Told how many those are, a GPU need not report it."""
         if count is None or not self.on_gpu:
             return self.xp.nonzero(mask)[0]
-        return self.search(self.running_count(mask), self.arange(count), "right")
+        return self.search(self.running_count(self.cast(mask, "bool")), self.arange(count), "right")
 
-    def running_count(self, mask: Array) -> Array:
-        """The int64 running total of a flat mask, or of counts."""
-        return self.xp.cumulative_sum(self.cast(mask, "int64"))
+    def count_in_rows(self, mask: Array) -> Array:
+        """How many are true along the last axis, as int64."""
+        return self.xp.count_nonzero(mask, axis=-1)
+
+    def running_count_in_rows(self, mask: Array) -> Array:
+        """The int32 running total along each row of a mask."""
+        return self.xp.cumulative_sum(self.cast(mask, "int32"), axis=1, dtype=self.xp.int32)
+
+    def operand(self, integers: Array) -> Array:
+        """Integers as an operand of float64 arithmetic. Most libraries promote them unasked."""
+        return integers
+
+    def segment_max(self, values: Array, offsets: Array) -> Array:
+        """Each segment's highest of float64 `values`, which are 0 or more; 0 if it is empty."""
+        segments = self.repeat(self.arange(offsets.shape[0] - 1), offsets, values.shape[0])
+        ascending = self.take(values, self.order_by(segments, values))
+        ascending = self.xp.concat([self.constant(0.0), ascending])
+        return self.mask(self.take(ascending, offsets[1:]), offsets[1:] > offsets[:-1])
+
+    def running_count(self, mask: Array, dtype: str = "int64") -> Array:
+        """The running total of a flat mask, or of counts."""
+        return self.xp.cumulative_sum(self.cast(mask, dtype), dtype=getattr(self.xp, dtype))
 
     def scatter(self, size: int, positions: Array, values: Array, otherwise: int = 0) -> Array:
         """`values` at the distinct `positions`."""
@@ -192,6 +211,10 @@ class Backend(ABC):
         cells = self.flat(order + self.arange(rows)[:, None] * length)
         places = xp.broadcast_to(self.cast(self.arange(width), "int32"), order.shape)
         return self.scatter(rows * length, cells, self.flat(places), length - 1)
+
+    def are_untied(self, keys: Array, cells: Array) -> bool:
+        """Whether it is quick to see that none of these cells has the key of a neighbour."""
+        return False
 
     def runs_around(self, continues: Array, cells: Array) -> tuple[Array, Array]:
         """For ascending cells, where each one's run starts and stops.
@@ -210,6 +233,22 @@ class Backend(ABC):
         run = self.search(lasts, cells)
         first = self.take(firsts, run)
         return xp.minimum(first, cells), xp.where(first <= cells, self.take(lasts, run), cells) + 1
+
+    def run_numbers(self, keys: Array) -> Array:
+        """For each cell of a matrix, flat, the number of its run of equal keys within its row.
+
+        The numbers rise through all the rows, and are int32 if they fit.
+        """
+        xp, (rows, length) = self.xp, keys.shape
+        firsts = xp.broadcast_to(self.constant(True, "bool"), (rows, 1))
+        starts = self.flat(xp.concat([firsts, keys[:, 1:] != keys[:, :-1]], axis=1))
+        return self.running_count(starts, "int32" if rows * length < 2**31 else "int64")
+
+    def runs_of(self, run_numbers: Array, cells: Array) -> tuple[Array, Array]:
+        """Where the run of each of these cells starts and stops, in the type of `run_numbers`."""
+        runs, number_type = self.take(run_numbers, cells), type_name(run_numbers)
+        first = self.cast(self.search(run_numbers, runs), number_type)
+        return first, self.cast(self.search(run_numbers, runs, "right"), number_type)
 
     def totals(self, values: Array) -> Array:
         """The int64 running total, with a leading 0: counts become offsets."""
@@ -306,6 +345,47 @@ class Backend(ABC):
         # Stable, so tied items keep their order, on every backend alike.
         order = self.xp.argsort(keys, axis=1, stable=True)
         return self.xp.take_along_axis(keys, order, axis=1), order
+
+    def top_k(self, scores: Array, k: int, lower_is_better: bool = False) -> tuple[Array, Array]:
+        """Each row's `k` best scores, best first, and their int64 columns.
+
+        Equal scores come in any order, and any of those at the edge may be chosen. NaN comes first.
+        """
+        xp, (keys, is_nan) = self.xp, self.order_keys(scores)
+        keys = keys if lower_is_better else ~keys
+        if is_nan is not None:
+            keys = xp.where(is_nan, self.constant(xp.iinfo(keys.dtype).min, type_name(keys)), keys)
+        columns = self.lowest_columns(keys, k)
+        order = xp.argsort(xp.take_along_axis(keys, columns, axis=1), axis=1)
+        columns = xp.take_along_axis(columns, order, axis=1)
+        return xp.take_along_axis(scores, columns, axis=1), columns
+
+    def lowest_columns(self, keys: Array, count: int) -> Array:
+        """The columns of each row's `count` lowest keys, in any order."""
+        return self.xp.argsort(keys, axis=1, stable=False)[:, :count]
+
+    def sort_scores(
+        self, scores: Array, lower_is_better: bool
+    ) -> tuple[Array, Array, Array | None]:
+        """Each row best first, stably: keys that are equal where the scores are, and the columns.
+
+        The third is `Ranks.nan_tails`.
+        """
+        keys, nan_tails = self.comparable(scores, not lower_is_better)
+        return *self.sort_rows(keys), nan_tails
+
+    def comparable(self, scores: Array, lower_is_better: bool) -> tuple[Array, Array | None]:
+        """Values that this library compares exactly, higher for better, and `Ranks.nan_tails`."""
+        xp, (keys, is_nan) = self.xp, self.order_keys(scores)
+        keys = ~keys if lower_is_better else keys
+        if is_nan is None:
+            return keys, None
+        first = xp.argmax(self.cast(is_nan, "int8"), axis=1)
+        return keys, self.mask(scores.shape[1] - first, xp.any(is_nan, axis=1))
+
+    def exact(self, scores: Array) -> Array:
+        """Values that this library finds equal where the scores are, and nowhere else."""
+        return self.order_keys(scores)[0]
 
     def signed_bits(self, array: Array) -> Array:
         """The same bytes, read as signed integers."""

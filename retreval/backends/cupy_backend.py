@@ -46,9 +46,13 @@ class CupyBackend(Backend):
     def segment_sum(self, values: Array, offsets: Array) -> Array:
         return segment_sum(cupy, values, offsets)
 
-    def running_count(self, mask: Array) -> Array:
-        counts = self.cast(mask, "int64")
-        return cupy.cumsum(counts) if counts.size else counts  # with no axis, CuPy's quick scan
+    def running_count(self, mask: Array, dtype: str = "int64") -> Array:
+        if not mask.size:
+            return self.cast(mask, dtype)
+        return cupy.cumsum(mask, dtype=dtype)  # with no axis, CuPy's quick scan
+
+    def lowest_columns(self, keys: Array, count: int) -> Array:
+        return cupy.argpartition(keys, count - 1, axis=1)[:, :count]
 
     def nth_lowest(self, keys: Array, number: int) -> Array:
         return cupy.partition(keys, number - 1, axis=1)[:, number - 1]

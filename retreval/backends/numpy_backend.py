@@ -41,6 +41,12 @@ class NumpyBackend(Backend):
         sums[filled] = np.add.reduceat(values, offsets[:-1][filled])
         return sums
 
+    def segment_max(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        filled = offsets[:-1] < offsets[1:]
+        highest = np.zeros(filled.size)
+        highest[filled] = np.maximum.reduceat(values, offsets[:-1][filled])
+        return highest
+
     def take(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return values.take(positions, mode="wrap")  # the mode with the cheapest range check
 
@@ -64,6 +70,14 @@ class NumpyBackend(Backend):
 
     def positions(self, mask: np.ndarray, count: int | None = None) -> np.ndarray:
         return mask.nonzero()[0]
+
+    def are_untied(self, keys: np.ndarray, cells: np.ndarray) -> bool:
+        if 8 * cells.size >= keys.size:
+            return False
+        # The ends wrap around, which at worst finds a tie that is none.
+        before, after = keys[cells - 1], keys[cells + (1 - keys.size)]
+        cell_keys = keys[cells]
+        return not np.count_nonzero((before == cell_keys) | (after == cell_keys))
 
     def wide_rows(self, block: Any) -> np.ndarray:
         return np.ascontiguousarray(self.asarray(block), np.float64)
@@ -112,6 +126,20 @@ class NumpyBackend(Backend):
         keys = keys.copy(order="C")
         keys.partition(number - 1, axis=1)
         return keys[:, number - 1].copy()
+
+    def top_k(
+        self, scores: np.ndarray, k: int, lower_is_better: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if lower_is_better or scores.dtype.kind != "f" or scores.itemsize == 2:
+            return super().top_k(scores, k, lower_is_better)
+        # numpy puts NaN above every number.
+        columns = np.argpartition(scores, -k, axis=1)[:, -k:]
+        order = np.argsort(np.take_along_axis(scores, columns, axis=1), axis=1)[:, ::-1]
+        columns = np.take_along_axis(columns, order, axis=1)
+        return np.take_along_axis(scores, columns, axis=1), columns
+
+    def lowest_columns(self, keys: np.ndarray, count: int) -> np.ndarray:
+        return np.argpartition(keys, count - 1, axis=1)[:, :count]
 
     def sort_rows(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if keys.itemsize != 4:

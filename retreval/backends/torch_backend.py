@@ -10,7 +10,7 @@ from typing import Any
 import array_api_compat.torch
 import torch
 
-from .arrays import Array, library_of
+from .arrays import Array, is_float, library_of, type_name
 from .base import Backend
 from .numpy_backend import HOST
 
@@ -82,8 +82,61 @@ class TorchBackend(Backend):
         del entries
         return values.index_select(0, segments)
 
-    def running_count(self, mask: Array) -> Array:
-        return mask.cumsum(0, dtype=torch.int64)
+    def segment_max(self, values: Array, offsets: Array) -> Array:
+        return torch.segment_reduce(values, "max", offsets=offsets, unsafe=True, initial=0)
+
+    def positions(self, mask: Array, count: int | None = None) -> Array:
+        if count and self.on_gpu and torch.__version__ >= "2.6":  # which brought it to CUDA
+            return torch.nonzero_static(mask, size=count)[:, 0]
+        return super().positions(mask, count)
+
+    def running_count(self, mask: Array, dtype: str = "int64") -> Array:
+        return mask.cumsum(0, dtype=getattr(torch, dtype))
+
+    def count_in_rows(self, mask: Array) -> Array:
+        return mask.sum(-1)
+
+    def running_count_in_rows(self, mask: Array) -> Array:
+        return mask.cumsum(1, dtype=torch.int32)
+
+    def runs_of(self, run_numbers: Array, cells: Array) -> tuple[Array, Array]:
+        runs, narrow = self.take(run_numbers, cells), run_numbers.dtype == torch.int32
+        first = torch.searchsorted(run_numbers, runs, out_int32=narrow)
+        return first, torch.searchsorted(run_numbers, runs, right=True, out_int32=narrow)
+
+    # torch compares floats exactly, takes −0 for 0, and puts NaN above every number. So the next
+    # four work on the scores as they are, where the base class first makes integers of them.
+
+    def top_k(self, scores: Array, k: int, lower_is_better: bool = False) -> tuple[Array, Array]:
+        if lower_is_better and is_float(scores):
+            negated, columns = (-scores).topk(k, dim=1)
+            return -negated, columns
+        if type_name(scores) in ("bool", "uint16", "uint32", "uint64"):  # which topk lacks
+            _, columns = self.top_k(self.order_keys(scores)[0], k, lower_is_better)
+            return self.signed_bits(scores).gather(1, columns).view(scores.dtype), columns
+        values, columns = scores.topk(k, dim=1, largest=not lower_is_better)
+        return values, columns
+
+    def sort_scores(
+        self, scores: Array, lower_is_better: bool
+    ) -> tuple[Array, Array, Array | None]:
+        keys, columns = scores.contiguous().sort(dim=1, descending=not lower_is_better, stable=True)
+        if not is_float(scores):
+            return keys, columns, None
+        # Both ends, since a radix sort may put a NaN whose sign is set below every number.
+        length = scores.shape[1]
+        ends = slice(None, None, max(length - 1, 1))
+        return keys, columns, ((length - columns[:, ends]) * keys[:, ends].isnan()).amax(1)
+
+    def comparable(self, scores: Array, lower_is_better: bool) -> tuple[Array, Array | None]:
+        if not is_float(scores):
+            return super().comparable(scores, lower_is_better)
+        highest, columns = scores.max(dim=1)
+        nan_tails = (scores.shape[1] - columns) * highest.isnan()
+        return -scores if lower_is_better else scores, nan_tails
+
+    def exact(self, scores: Array) -> Array:
+        return scores
 
     def places_in_rows(self, order: Array, length: int) -> Array:
         places = order.new_full((len(order), length), length - 1, dtype=torch.int32)
@@ -113,22 +166,29 @@ class TorchBackend(Backend):
 
     @contextmanager
     def _full_precision(self) -> Iterator[None]:
-        settings: Any = torch.backends.cuda.matmul
-        switch: tuple[str, Any] = ("allow_tf32", False)
-        if torch.__version__ >= "2.9":  # from here on, the old switch raises after the new was set
-            library: Any = torch.backends.cuda if self.on_gpu else torch.backends.mkldnn
-            settings, switch = library.matmul, ("fp32_precision", "ieee")
-        before = getattr(settings, switch[0])
-        if before in (switch[1], "none"):
-            # The switch is global. Left alone, it cannot be restored wrongly by another thread.
+        # The switch is global. Left alone, it cannot be restored wrongly by another thread.
+        if torch.__version__ < "2.9":
+            before = torch.get_float32_matmul_precision()
+            if before == "highest":
+                yield
+                return
+            torch.set_float32_matmul_precision("highest")
+            try:
+                yield
+            finally:
+                torch.set_float32_matmul_precision(before)
+            return
+        # From here on, the old switch raises once the new one was set.
+        library: Any = torch.backends.cuda if self.on_gpu else torch.backends.mkldnn
+        before = library.matmul.fp32_precision
+        if before in ("ieee", "none"):
             yield
             return
-        setattr(settings, *switch)
+        library.matmul.fp32_precision = "ieee"
         try:
             yield
         finally:
-            if switch[0] == "fp32_precision":
-                # It reads as its parent's value while it is "none". Writing that back would pin it.
-                settings.fp32_precision = "none"
-            if getattr(settings, switch[0]) != before:
-                setattr(settings, switch[0], before)
+            # It reads as its parent's value while it is "none". Writing that back would pin it.
+            library.matmul.fp32_precision = "none"
+            if library.matmul.fp32_precision != before:
+                library.matmul.fp32_precision = before

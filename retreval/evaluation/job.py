@@ -292,11 +292,13 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         job, engine = self._job, self.engine
         if self._probes.whole is None:
             is_known = job.depth.is_fixed and job.depth.to_r is None and not job.other_probes
-            return ReadPlan(engine, memory, job.depth.rank if is_known else None)
+            return ReadPlan(
+                engine, memory, job.depth.rank if is_known else None, None, job.lower_is_better
+            )
         probes, depth = self._probes.whole.probes, None
         if probes.depths is not None and probes.has_fixed_depth:
             depth = int(probes.depths.mean()) if engine.keeps_each_count else probes.deepest
-        return ReadPlan(engine, memory, depth, probes.longest)
+        return ReadPlan(engine, memory, depth, probes.longest, job.lower_is_better)
 
     def hold(self, start: int, stop: int) -> None:
         if self._probes.whole is None and not self._probes.in_threads:

@@ -177,16 +177,17 @@ class _Selecting(BlockLoop[Best]):
             self._reads_masks = True
 
     def open(self, memory: int) -> BlockReader:
+        read_plan = ReadPlan(self.engine, memory, lower_is_better=self._lower_is_better)
         self.bytes_per_query = _BYTES_PER_KEPT * self._k
         if not self._reads_masks:
             counts = self._ignored_counts
             self.bytes_per_counted = [(bounds_of(counts), _BYTES_PER_KEPT)]
             depth = self._k + int(counts.mean() if self.engine.keeps_each_count else counts.max())
-            return self.scores.reader(self.axis, ReadPlan(self.engine, memory, depth))
+            return self.scores.reader(self.axis, read_plan._replace(depth=depth))
         self.bytes_per_query += _BYTES_PER_MASKED_CELL * self._length
         if not self._in_threads:
             self.bytes_per_strip_query = _BYTES_PER_MASKED_CELL * self._length
-        return super().open(memory)
+        return self.scores.reader(self.axis, read_plan)
 
     def hold(self, start: int, stop: int) -> None:
         if self._reads_masks and not self._in_threads:

@@ -60,6 +60,8 @@ class _InIdOrder(Block):
 
     def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
         backend, ranks = engine.backend, self.block.rank(engine, probes, lower_is_better)
+        if not ranks.has_ties:
+            return ranks
         tied = backend.to_numpy(backend.positions(ranks.tie_size > 1))
         if not tied.size:
             return ranks

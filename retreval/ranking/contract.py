@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..backends import Array, Backend
 from ..backends.csr import Segments, bounds_of
+
+Layout = TypeVar("Layout")
 
 EVERY, BEST = 1, 2  # the bits of `Probes.marks`
 
@@ -65,7 +67,10 @@ class Probes(Segments):
     depths: Array | None = None  # int64, one a query
     deepest: int = 0  # no depth is greater
     marks: Array | None = None  # uint8, beside `items`
-    layouts: dict[int, Any] = field(default_factory=dict, init=False)  # for a ranker to keep
+    # Beside `items`: True for a probe that takes no rank. A ranker may leave those out, and rank as
+    # if their items were not there, if it says so in `Ranks.has_ignored`.
+    is_ignored: Array | None = None
+    _layouts: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def has_fixed_depth(self) -> bool:
@@ -75,6 +80,33 @@ class Probes(Segments):
     def positions(self) -> Array:
         """Query by query, where each probe stands in `items`."""
         return self.counting_from(self.starts)
+
+    def layout(self, key: Hashable, make: Callable[[], Layout]) -> Layout:
+        """What `make` works out from these probes alone. Prepared ones keep it between calls."""
+        if key not in self._layouts:
+            self._layouts[key] = make()
+        return self._layouts[key]
+
+    def row_starts(self, length: int) -> Array:
+        """Each query's first cell in a flattened (queries, length) matrix."""
+        return self.layout(("rows", length), lambda: self.backend.arange(len(self)) * length)
+
+    def cells(self, length: int) -> tuple[Array, Array]:
+        """Each probe's int64 cell in that matrix, ascending, and its int32 position in `items`.
+
+        Both have one more entry, beyond every cell, so that any search ends on an entry.
+        """
+
+        def make() -> tuple[Array, Array]:
+            backend, positions = self.backend, self.positions()
+            cells = self.spread(self.row_starts(length)) + backend.take(self.items, positions)
+            positions = backend.cast(positions, "int32")
+            return (
+                backend.xp.concat([cells, backend.constant(2**63 - 1, "int64")]),
+                backend.xp.concat([positions, backend.constant(0, "int32")]),
+            )
+
+        return self.layout(("cells", length), make)
 
     def part(self, start: int, stop: int) -> Probes:
         if stop - start == len(self):
@@ -89,13 +121,16 @@ class Probes(Segments):
 
     def renumbered(self, bounds: np.ndarray, items: Array, origins: Array) -> Probes:
         """Some of the probes, renumbered. `origins` are their positions in `self.items`."""
-        backend = self.backend
+        backend, is_ignored = self.backend, None
+        if self.is_ignored is not None and self.depths is not None:
+            is_ignored = backend.take(self.is_ignored, origins)
         return replace(
             self,
             bounds=bounds,
             starts=backend.asarray(bounds[:-1]),
             items=backend.cast(items, "int32"),
             marks=None if self.marks is None else backend.take(self.marks, origins),
+            is_ignored=is_ignored,
         )
 
     def _of_queries(self, bounds: np.ndarray, choose: Callable[[Array], Array]) -> Probes:
@@ -120,6 +155,12 @@ class Ranks(NamedTuple):
     nan_tails: Array | None = None
     has_ties: bool = True  # False only if the ranker knows that every `tie_size` is 1
     has_ignored: bool = True  # False if the ranker has taken the ignored items out itself
+
+    @staticmethod
+    def empty(backend: Backend, queries: int) -> Ranks:
+        """The ranks of so many queries that have no probe."""
+        nothing = backend.full(0, 0, "int32")
+        return Ranks(backend.full(queries + 1, 0, "int64"), nothing, nothing, nothing, nothing)
 
     def traced_to(self, backend: Backend, origins: Array) -> Ranks:
         """Undo `Probes.renumbered`."""

@@ -19,7 +19,7 @@ from ..backends.csr import Lists, bounds_of
 from .contract import BEST, EVERY, Depth, Probes
 from .ranking import Facts, Levels, relevant_count
 
-_ENTRIES_AT_ONCE = 500_000
+_MOST_ENTRIES_AT_ONCE = 16_000_000
 
 # About 100 MB a direction.
 _MOST_MERGED_PAIRS = 8_000_000
@@ -279,7 +279,10 @@ class GradedProbes:
             depths = depths + backend.asarray(self.ignored_counts)
             deepest += int(self.ignored_counts.max())
         marks = None if depth.is_fixed else self._marks(depth)
-        return replace(self.probes, depths=depths, deepest=deepest, marks=marks)
+        is_ignored = None if self.kinds is None else self.kinds == int(Kind.IGNORED)
+        return replace(
+            self.probes, depths=depths, deepest=deepest, marks=marks, is_ignored=is_ignored
+        )
 
     def _marks(self, depth: Depth) -> Array:
         backend, size = self.probes.backend, self.probes.items.shape[0]
@@ -325,8 +328,9 @@ def graded_probes(
     examples, classes = shared_classes([listing for listing, _ in listings])
     sizes = sum(listing.counts[examples] for listing, _ in listings)
     is_in_place = classes is None and not others
+    at_once = min(8 * relevant.lists.backend.piece_cells, _MOST_ENTRIES_AT_ONCE)
     parts = []
-    for start, stop in cut(bounds_of(np.asarray(sizes)), _ENTRIES_AT_ONCE):
+    for start, stop in cut(bounds_of(np.asarray(sizes)), at_once):
         if is_in_place:
             own = [(relevant.lists.part(start, stop), Kind.RELEVANT)]
         else:
