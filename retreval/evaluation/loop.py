@@ -185,8 +185,9 @@ class BlockLoop(ABC, Generic[Done]):
         limit = min(memory / engine.threads, block_bytes)
         if self.bytes_per_unknown_probe:
             self.piece_probes = _PIECE_SLACK * limit / self.bytes_per_unknown_probe
+        shares_tiles = reader.in_tiles and engine.backend.has_cheap_reads  # else each block waits
         return [
-            _blocks(queries[low:high], per_query, counted, limit, engine.threads, reader.in_tiles)
+            _blocks(queries[low:high], per_query, counted, limit, engine.threads, shares_tiles)
             for low, high in strips
         ]
 
@@ -249,6 +250,26 @@ def map_blocks(
     loop.bytes_per_query = bytes_per_query
     loop.run(memory=read_plan.memory)
     return loop.results
+
+
+def run_steps(
+    steps: Sequence[Callable[[], None]], threads: int, advance: Callable[[], None]
+) -> None:
+    """Call every step, in any order, on threads that each take their own products."""
+
+    def task(step: Callable[[], None]) -> None:
+        with np.errstate(all="ignore"):
+            step()
+
+    if threads == 1:
+        for step in steps:
+            task(step)
+            advance()
+        return
+    with one_blas_thread(), _pool(threads) as pool:
+        for future in [pool.submit(copy_context().run, task, step) for step in steps]:
+            future.result()
+            advance()
 
 
 def nan_error(scores: Scores, axis: int, start: int, nan: NaNScore) -> InputError:

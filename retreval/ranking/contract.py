@@ -67,6 +67,7 @@ class Probes(Segments):
     depths: Array | None = None  # int64, one a query
     deepest: int = 0  # no depth is greater
     marks: Array | None = None  # uint8, beside `items`
+    wants_only_best: bool = False  # every probe is marked BEST alone, and every depth is 0
     # Beside `items`: True for a probe that takes no rank. A ranker may leave those out, and rank as
     # if their items were not there, if it says so in `Ranks.has_ignored`.
     is_ignored: Array | None = None

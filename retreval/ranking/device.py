@@ -100,7 +100,7 @@ def rank_survivors(
 ) -> tuple[Ranks, np.ndarray]:
     """The ranks of the probes among each query's best scores, for one wait.
 
-    `scores` and `items` have the shape (queries, more than `probes.deepest`), as `Backend.top_k`
+    `scores` and `items` have the shape (queries, at least `probes.deepest`), as `Backend.top_k`
     gives them. Also returns the queries whose ranks are void, and must be found another way: those
     with a NaN, those with a tie from within the depth to the last survivor, and those that
     `is_unsure` marks.
@@ -112,10 +112,12 @@ def rank_survivors(
     entries = backend.search(cells, survivor_cells)
     is_probe = xp.reshape(take(cells, entries) == survivor_cells, scores.shape)
     positions = take(positions, entries)
+    width = scores.shape[1]
+    everywhere = xp.broadcast_to(backend.constant(True, "bool"), scores.shape)
     # The last survivor's tie group may be cut off, so it is left out.
-    is_whole = keys != keys[:, -1:]
+    is_whole = everywhere if width == length else keys != keys[:, -1:]
     is_wanted = is_probe & is_whole
-    is_counted = None
+    is_counted = everywhere
     if probes.is_ignored is not None:
         is_counted = ~(is_probe & xp.reshape(take(probes.is_ignored, positions), scores.shape))
         is_wanted = is_wanted & is_counted
@@ -128,15 +130,13 @@ def rank_survivors(
         [
             backend.count_in_rows(is_wanted),
             xp.any(is_tied, axis=1),
-            is_whole[:, max(probes.deepest, 1) - 1],
+            is_whole[:, min(max(probes.deepest, 1), width) - 1],
             *flags,
         ]
     )
     unsure = np.flatnonzero(np.any([reaches_depth == 0, *flags], axis=0))
     bounds = bounds_of(counts.astype(np.int64))
 
-    if is_counted is None:
-        is_counted = xp.broadcast_to(backend.constant(True, "bool"), scores.shape)
     if has_ties.any():
         groups = backend.run_numbers(keys)
         # The selection gave each tie group in any order, but the lower item ranks first.

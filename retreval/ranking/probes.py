@@ -280,8 +280,14 @@ class GradedProbes:
             deepest += int(self.ignored_counts.max())
         marks = None if depth.is_fixed else self._marks(depth)
         is_ignored = None if self.kinds is None else self.kinds == int(Kind.IGNORED)
+        looks_to_first = depth.to_first == {0.0} and depth.to_last is None
         return replace(
-            self.probes, depths=depths, deepest=deepest, marks=marks, is_ignored=is_ignored
+            self.probes,
+            depths=depths,
+            deepest=deepest,
+            marks=marks,
+            wants_only_best=looks_to_first and not deepest and self.kinds is None,
+            is_ignored=is_ignored,
         )
 
     def _marks(self, depth: Depth) -> Array:

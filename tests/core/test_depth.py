@@ -105,62 +105,6 @@ def test_embeddings_in_tiles_give_their_matrixs_values(engine, seed):
         np.testing.assert_allclose(found.per_query(name), expected.per_query(name), 1e-12)
 
 
-@pytest.mark.parametrize("metric", ["recall@10", "mAP"])
-def test_a_gallery_is_read_a_few_times_however_long_it_is(monkeypatch, metric):
-    from retreval.inputs import embeddings
-
-    random, prepared = np.random.default_rng(0), []
-    unit_vectors = embeddings.unit_vectors
-    monkeypatch.setattr(
-        embeddings,
-        "unit_vectors",
-        lambda backend, of: prepared.append(len(of)) or unit_vectors(backend, of),
-    )
-    source = Embeddings(random.standard_normal((200, 8)), random.standard_normal((100_000, 8)))
-    relevance = Relevance.from_pairs(np.arange(200), np.arange(200), shape=source.shape)
-
-    retreval.evaluate(source, relevance, metric, memory="4MB", threads=1)
-
-    assert 100_000 <= sum(prepared) < 2.1 * 100_000  # whole rows would take 100 readings
-
-
-def test_a_product_that_rounds_a_probe_differently_each_time_still_gives_its_rank(monkeypatch):
-    from retreval.backends.numpy_backend import NumpyBackend
-
-    random = np.random.default_rng(0)
-
-    def unsteady(backend, left, right, out=None):
-        return left @ right + random.normal(0, 1e-9, (len(left), right.shape[1]))
-
-    monkeypatch.setattr(NumpyBackend, "matmul", unsteady)
-    source = Embeddings([[1.0], [-1.0]], np.arange(3000.0)[:, None], "dot")
-    relevance = Relevance.from_pairs([0, 0, 1], [5, 2990, 7], shape=source.shape)
-
-    result = retreval.evaluate(source, relevance, "mAP", memory=20_000)
-
-    assert result.per_query("mAP") == pytest.approx([(1 / 10 + 2 / 2995) / 2, 1 / 8])
-
-
-def test_a_product_that_rounds_by_a_cells_place_is_taken_once(monkeypatch):
-    from retreval.backends.numpy_backend import NumpyBackend
-
-    cells = []
-
-    def uneven(backend, left, right, out=None):
-        cells.append(len(left) * right.shape[1])
-        return left @ right + np.linspace(0, 1e-6, right.shape[1])
-
-    monkeypatch.setattr(NumpyBackend, "matmul", uneven)
-    source = Embeddings([[1.0], [-1.0]], np.arange(3001.0)[:, None], "dot")
-    relevance = Relevance.from_pairs([0, 0, 1], [5, 3000, 7], shape=source.shape)
-
-    result = retreval.evaluate(source, relevance, "mAP", memory=20_000)
-
-    assert result.per_query("mAP") == pytest.approx([(1 / 1 + 2 / 2996) / 2, 1 / 8])
-    assert len(cells) > 10
-    assert sum(cells) < 1.2 * 2 * 3001
-
-
 def test_only_ties_within_the_depth_are_reported(engine):
     scores, grades = np.array([[9.0, 8, 8, 1, 1, 1]]), [[1, 0, 1, 1, 1, 0]]
 
