@@ -1,21 +1,44 @@
 """The reductions of a ranking, each in one pass. `ranking/reductions.py` says what they mean.
 
-An entry's grade is `grades[order[entry]]`, or 1 if `grades` is empty.
+An entry's grade is `grades[order[entry]]`, or 1 if `grades` is empty. Entries of a grade below
+`lowest` are passed over.
 """
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .compile import kernel, summing_kernel
+from .compile import helper, kernel, summing_kernel
 from .simd import pointer, prefetch
 
 ONE, GRADE, EXPONENTIAL, HITS, GRADES_SO_FAR = range(5)
 
 _LOG_2 = math.log(2)
+
+
+@helper
+def _end_within(values: Any, start: int, stop: int, limit: float) -> int:
+    """The end of the entries whose value, which ascends, is at most `limit`."""
+    while start < stop:
+        middle = (start + stop) >> 1
+        start, stop = (middle + 1, stop) if values[middle] <= limit else (start, middle)
+    return start
+
+
+@helper
+def _exponential_gain(grade: float) -> float:
+    return math.expm1(grade * _LOG_2) if grade < 1 else 2.0**grade - 1
+
+
+@partial(helper, fastmath=False)  # it would inherit the right to reorder, and lose the remainders
+def _sum_between(totals: Any, column: int, start: int, stop: int) -> float:
+    """The sum over a range of ranks, from a table of `Terms.totals_by_rank`."""
+    low, high = 4 * start + column, 4 * stop + column
+    return (totals[high] - totals[low]) + (totals[high + 1] - totals[low + 1])
 
 
 @summing_kernel
@@ -25,56 +48,98 @@ def sum_entries(
     order: Any,
     grades: Any,
     lowest: float,
+    tie_starts: Any,
+    tie_sizes: Any,
     weights: Any,
+    totals: Any,
     last: Any,
     factor: int,
     only: float,
     sums: Any,
 ) -> None:
-    """`only` is 0 for entries of any grade."""
-    weight_of, rank_of, grade_of, position = (
-        pointer(weights),
-        pointer(ranks),
-        pointer(grades),
-        pointer(order),
-    )
-    # Checked, since ranks make no sense if another thread wrote the scores.
-    deepest, is_graded = np.uint32(weights.size - 1), grades.size > 0
+    """Write each query's sum. Ties are averaged unless `tie_sizes` is empty.
+
+    `only` is 0 for entries of any grade. A query with no tied entry takes the plain loops.
+    """
+    weight_of, total_of = pointer(weights), pointer(totals)
+    rank_of, start_of, size_of = pointer(ranks), pointer(tie_starts), pointer(tie_sizes)
+    grade_of, position = pointer(grades), pointer(order)
+    # Ranks are checked against it, since they make no sense if another thread wrote the scores.
+    deepest = np.uint32(weights.size - 1)
+    is_graded, takes_all = grades.size > 0, lowest == 0 and only == 0
     for query in range(sums.size):
-        start, limit = offsets[query], last[min(query, last.size - 1)]
-        stop, beyond = start, offsets[query + 1]
-        while stop < beyond:
-            middle = (stop + beyond) >> 1
-            stop, beyond = (middle + 1, beyond) if rank_of[middle] <= limit else (stop, middle)
-        total = running = 0.0
+        begin, limit = offsets[query], last[min(query, last.size - 1)]
+        end = _end_within(start_of if tie_sizes.size else rank_of, begin, offsets[query + 1], limit)
+        largest = np.int32(1)
+        for at in range(begin, end if tie_sizes.size else begin):
+            largest = max(largest, size_of[at])
+        has_tie = largest > 1
+        past = np.uint32(min(limit, deepest) + 1)  # the first rank that is not summed
         if is_graded and query + 1 < sums.size:
             # The next query's grades lie elsewhere, and are read out of order.
             for at in range(offsets[query + 1], offsets[query + 2], 4):
                 prefetch(grade_of, position[at])
-        if not is_graded and factor != EXPONENTIAL:
+
+        total = running = 0.0
+        if not has_tie and not is_graded and factor != EXPONENTIAL:
             step = 1.0 if factor >= HITS else 0.0
-            for at in range(start, stop if lowest <= 1 and only in (0.0, 1.0) else start):
-                total += weight_of[min(np.uint32(rank_of[at]), deepest)] * (1 + step * (at - start))
-        elif factor == GRADE and lowest == 0 and only == 0:
-            for at in range(start, stop):
+            for at in range(begin, end if lowest <= 1 and only in (0.0, 1.0) else begin):
+                total += weight_of[min(np.uint32(rank_of[at]), deepest)] * (1 + step * (at - begin))
+        elif not has_tie and factor == GRADE and takes_all:
+            for at in range(begin, end):
                 total += weight_of[min(np.uint32(rank_of[at]), deepest)] * grade_of[position[at]]
-        elif factor == GRADES_SO_FAR and lowest == 0 and only != 0:
-            for at in range(start, stop):
+        elif not has_tie and factor == GRADES_SO_FAR and lowest == 0 and only != 0:
+            for at in range(begin, end):
                 running += grade_of[position[at]]
                 if grade_of[position[at]] == only:
                     total += weight_of[min(np.uint32(rank_of[at]), deepest)] * running
+        elif has_tie and factor <= GRADE and takes_all:
+            # No branch on an entry's tie, which in float16 is as likely as not.
+            reads_grades = is_graded and factor == GRADE
+            for at in range(begin, end):
+                start = min(np.uint32(start_of[at]), past)
+                stop = min(np.uint32(start_of[at] + size_of[at]), past)
+                weight = _sum_between(total_of, 0, start, stop) / size_of[at]
+                total += weight * grade_of[position[at]] if reads_grades else weight
         else:
-            for at in range(start, stop):
+            # Of the last tie group met: where its entries end, the credit before it and within
+            # it, its mean weight, and the weight of each unit of credit that others in it have.
+            group_end, before, within, mean, per_other = begin, 0.0, 0.0, 0.0, 0.0
+            reads_grades = factor in (GRADE, GRADES_SO_FAR)
+            for at in range(begin, end):
                 grade = grade_of[position[at]] if is_graded else 1.0
                 if grade < lowest:
                     continue
-                term = grade if factor in (GRADE, GRADES_SO_FAR) else 1.0
+                term = grade if reads_grades else 1.0
                 running += term
-                if only == 0 or grade == only:
-                    if factor == EXPONENTIAL:
-                        term = math.expm1(grade * _LOG_2) if grade < 1 else 2.0**grade - 1
+                if only != 0 and grade != only:
+                    continue
+                if factor == EXPONENTIAL:
+                    term = _exponential_gain(grade)
+                if not has_tie or size_of[at] <= 1:
                     weight = weight_of[min(np.uint32(rank_of[at]), deepest)]
                     total += weight * (running if factor >= HITS else term)
+                    continue
+                if at >= group_end:
+                    size, first = size_of[at], at
+                    start = min(np.uint32(start_of[at]), past)
+                    stop = min(np.uint32(start_of[at] + size), past)
+                    weight = _sum_between(total_of, 0, start, stop)
+                    steps = _sum_between(total_of, 2, start, stop) - start * weight
+                    mean, per_other = weight / size, steps / (size * (size - 1.0))
+                    while first > begin and start_of[first - 1] == start_of[at]:
+                        first -= 1
+                    group_end, before, within = first, running, 0.0
+                    while group_end < end and start_of[group_end] == start_of[at]:
+                        other = grade_of[position[group_end]] if is_graded else 1.0
+                        credit = 0.0 if other < lowest else other if reads_grades else 1.0
+                        within += credit
+                        before -= credit if group_end <= at else 0.0
+                        group_end += 1
+                if factor >= HITS:
+                    total += (before + term) * mean + (within - term) * per_other
+                else:
+                    total += term * mean
         sums[query] = total
 
 
@@ -87,22 +152,49 @@ def end_ranks(
     lowest: float,
     is_last: bool,
     least: Any,
-    found: Any,
+    ends: Any,
 ) -> None:
-    for query in range(found.size):
-        start, size = offsets[query], offsets[query + 1] - offsets[query]
-        found[query] = least[min(query, least.size - 1)]
+    """Write the rank of each query's first or last entry, or `least` if that is more."""
+    for query in range(ends.size):
+        begin, size = offsets[query], offsets[query + 1] - offsets[query]
+        ends[query] = least[min(query, least.size - 1)]
         for step in range(size):
-            at = start + (size - 1 - step if is_last else step)
-            if is_last and pointer(ranks)[at] <= found[query]:
+            at = begin + (size - 1 - step if is_last else step)
+            if is_last and pointer(ranks)[at] <= ends[query]:
                 break
             if (pointer(grades)[pointer(order)[at]] if grades.size else 1.0) >= lowest:
-                found[query] = max(found[query], pointer(ranks)[at])
+                ends[query] = max(ends[query], pointer(ranks)[at])
                 break
 
 
 @kernel
+def end_groups(
+    offsets: Any,
+    order: Any,
+    grades: Any,
+    lowest: float,
+    tie_starts: Any,
+    tie_sizes: Any,
+    is_last: bool,
+    groups: Any,
+) -> None:
+    """Write the start, size and count of each query's first or last group into (3, queries)."""
+    for query in range(offsets.size - 1):
+        begin, entries = offsets[query], offsets[query + 1] - offsets[query]
+        start = size = count = 0
+        for step in range(entries):
+            at = begin + (entries - 1 - step if is_last else step)
+            if count and pointer(tie_starts)[at] != start:
+                break
+            if (pointer(grades)[pointer(order)[at]] if grades.size else 1.0) >= lowest:
+                start, size = pointer(tie_starts)[at], pointer(tie_sizes)[at]
+                count += 1
+        groups[0, query], groups[1, query], groups[2, query] = start, size, count
+
+
+@kernel
 def count_tied(offsets: Any, tie_start: Any, tie_size: Any, last: Any, counts: Any) -> None:
+    """Write how many entries' groups start by rank `last`, and how many of those are tied."""
     within = tied = 0
     for query in range(offsets.size - 1):
         limit = np.int32(min(last[min(query, last.size - 1)], 2**31 - 1))

@@ -8,8 +8,8 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.ranking import Cutoff, Levels, Ranking, Weight, sum_between
-from ..ranking.reductions import Factor, gains
+from ..ranking.ranking import Cutoff, Levels, Ranking
+from ..ranking.reductions import Factor, Weight, gains, sum_between
 
 _FACTORS = {"linear": Factor.GRADE, "exp": Factor.EXPONENTIAL}
 # Beyond these, a sum of gains overflows float64.
@@ -28,10 +28,8 @@ def discounted_gain(ranking: Ranking, cutoff: Cutoff, gain: str = "linear") -> A
 
 def normalised_gain(ranking: Ranking, cutoff: Cutoff, gain: str = "linear") -> Array:
     """DCG over the DCG of the best order, both cut at k."""
-    found = discounted_gain(ranking, cutoff, gain)
-    share = found / ranking.known(_ideal, None if cutoff == "R" else cutoff, gain)
-    # The two sums round differently, which must not show on a perfect ranking.
-    return ranking.where(share < 1 - 1e-13, share, 1.0)
+    collected = discounted_gain(ranking, cutoff, gain)
+    return collected / ranking.known(_ideal, None if cutoff == "R" else cutoff, gain)
 
 
 def discount(xp: Any, ranks: Array) -> Array:
@@ -39,16 +37,16 @@ def discount(xp: Any, ranks: Array) -> Array:
 
 
 def _ideal(levels: Levels, cutoff: int | None, gain: str) -> Array:
-    """In the best order, each level of grades fills one range of ranks."""
+    """The DCG of the best order, in which each level of grades fills one range of ranks."""
     backend, deepest = levels.backend, min(cutoff or levels.most_relevant, levels.most_relevant)
     filled = backend.totals(levels.counts)
-    through = filled[1:] - levels.spread(backend.take(filled, levels.offsets[:-1]))
-    after = through - levels.counts
+    stop = filled[1:] - levels.spread(backend.take(filled, levels.offsets[:-1]) - 1)
+    start = stop - levels.counts
     if deepest < levels.most_relevant:
-        last = backend.constant(deepest, "int64")
-        after, through = (backend.xp.minimum(edge, last) for edge in (after, through))
+        limit = backend.constant(deepest + 1, "int64")
+        start, stop = backend.xp.minimum(start, limit), backend.xp.minimum(stop, limit)
     level_gains = gains(backend.xp, levels.grades, _FACTORS[gain])
-    discounts = sum_between(backend, discount, after, through, deepest)
+    discounts = sum_between(backend, discount, start, stop, deepest)
     return backend.segment_sum(discounts * level_gains, levels.offsets)
 
 
@@ -72,14 +70,15 @@ def expected_reciprocal_rank(ranking: Ranking, cutoff: Cutoff, max: float) -> Ar
     satisfies = gains(xp, grades, Factor.EXPONENTIAL) / 2**max
     # The product over the earlier entries is a running sum of logarithms.
     losses = -xp.log(1 - 2.0 ** (grades - max) + 2**-max)
-    of_losses = ranking.changed(listed_grades=losses, order=ranking.entries)
-    lost = of_losses.grades_before(ranking.entries, ranking.offsets, max * math.log(2))
-    ranks = ranking.mean_ranks()
+    losses, unit = ranking.in_fixed_point(losses, max * math.log(2))
+    totals = ranking.backend.totals(losses)
+    lost = ranking.floats(totals[:-1] - ranking.at_query_start(totals)) * unit
+    ranks = ranking.mean_ranks
     is_within = ranks <= ranking.spread(ranking.depth(cutoff))
     return ranking.sum_per_query(ranking.where(is_within, satisfies * xp.exp(-lost) / ranks, 0.0))
 
 
 @lru_cache(maxsize=64)
 def _chance_of_reaching(p: float) -> Weight:
-    """The same function each time, since tables are kept by their function."""
+    """RBP's weight: the same function each time, since tables are kept by their function."""
     return lambda xp, ranks: p ** (ranks - 1)

@@ -33,11 +33,11 @@ def inferred_average_precision(ranking: Ranking) -> Array:
     above, level = _pooled_around(ranking)
     pooled = above + share * level
     hits = 1 + (judged + pooled) * (relevant + _SMOOTHING) / (judged + 2 * _SMOOTHING)
-    return ranking.sum_per_query(hits / ranking.mean_ranks()) / ranking.relevant_count_or_nan
+    return ranking.sum_per_query(hits / ranking.mean_ranks) / ranking.relevant_count_or_nan
 
 
 def judged_share(ranking: Ranking, cutoff: Cutoff) -> Array:
-    """Of the first k items, or of all if there are fewer."""
+    """The judged share of the first k items, or of all if there are fewer."""
     assert ranking.surroundings is not None
     lengths, _, judged, pooled = ranking.surroundings
     seen = ranking.backend.xp.minimum(lengths, ranking.depth(cutoff))

@@ -11,19 +11,13 @@ from typing import NamedTuple
 
 from ..errors import Hint, InputError, some
 from ..ranking.ranking import Cutoff
-from .registry import DEFINITIONS, Definition, Metric, Parameter, Variant, spell_number
-
-_NAME = re.compile(
-    r"(?P<stem>(?P<name>[\w-]+)(?:\((?P<options>[^()]*)\))?)(?:(?P<at>@)(?P<cutoffs>[^@()]*))?"
-)
-_TREC_NAME = re.compile(
-    r"(?P<stem>(?P<name>map_cut|ndcg_cut|P|recall|success)(?P<options>))"
-    r"(?P<at>[._])(?P<cutoffs>[0-9,]+)",
-    re.IGNORECASE,
-)
-
+from .registry import DEFINITIONS, Definition, Metric, Parameter, spell_number
 
 _CALL = re.compile(r"(?P<name>[\w-]+)(?:\((?P<options>[^()]*)\))?")
+_METRIC = re.compile(r"(?P<call>[^@]*)(?:(?P<at>@)(?P<cutoffs>[^@()]*))?")
+_TREC_METRIC = re.compile(
+    r"(?P<call>map_cut|ndcg_cut|P|recall|success)(?P<at>[._])(?P<cutoffs>[0-9,]+)", re.IGNORECASE
+)
 
 
 def parse_call(text: str) -> tuple[str, dict[str, str]] | None:
@@ -46,26 +40,43 @@ def parse_call(text: str) -> tuple[str, dict[str, str]] | None:
     return match["name"], options
 
 
-class Spelling(NamedTuple):
+def parse_number(text: str, key: str, value: str, parameter: Parameter) -> float:
+    """The value of the option `key` in the name `text`, refused unless it is within its bounds."""
+    try:
+        if parameter.above < float(value) < parameter.below:
+            return float(value)
+    except ValueError:
+        pass
+    below = f" and below {parameter.below:g}" if math.isfinite(parameter.below) else ""
+    raise InputError(
+        f"{text!r}: {key} is {value!r}, but must be a number above {parameter.above:g}{below}."
+    )
+
+
+class _Spelling(NamedTuple):
     definition: Definition
     needs_cutoff: bool = False
     is_at_r: bool = False  # the name says where it is cut
 
 
-# Only those that mean one thing wherever they are used.
-_OTHERS = {
-    "mAP": "ap average_precision",
-    "P": "precision",
-    "hit": "hits success hr hit_rate hitrate",
-    "MRR": "rr recip_rank reciprocal_rank",
-    "mean_rank": "mr",
+# Other tools' names, and only those that mean one thing wherever they are used.
+SYNONYMS = {
+    "mAP": ("AP", "average_precision"),
+    "P": ("precision",),
+    "hit": ("Hits", "success", "HR", "hit_rate", "hitrate"),
+    "MRR": ("RR", "recip_rank", "reciprocal_rank"),
+    "mean_rank": ("MR",),
 }
 _SPELLINGS = {
-    **{name.lower(): Spelling(definition) for name, definition in DEFINITIONS.items()},
-    **{name: Spelling(DEFINITIONS[ours]) for ours, of in _OTHERS.items() for name in of.split()},
-    "map_cut": Spelling(DEFINITIONS["mAP"], needs_cutoff=True),
-    "ndcg_cut": Spelling(DEFINITIONS["nDCG"], needs_cutoff=True),
-    **dict.fromkeys(["rprec", "r_precision"], Spelling(DEFINITIONS["P"], is_at_r=True)),
+    **{
+        spelling.lower(): _Spelling(definition)
+        for name, definition in DEFINITIONS.items()
+        for spelling in (name, *SYNONYMS.get(name, ()))
+    },
+    "map_cut": _Spelling(DEFINITIONS["mAP"], needs_cutoff=True),
+    "ndcg_cut": _Spelling(DEFINITIONS["nDCG"], needs_cutoff=True),
+    "rprec": _Spelling(DEFINITIONS["P"], is_at_r=True),
+    "r_precision": _Spelling(DEFINITIONS["P"], is_at_r=True),
 }
 # Papers count these from 0 or from 1, or in percent, so they are offered but not accepted.
 _OFFERED = {
@@ -75,120 +86,133 @@ _OFFERED = {
     "meanr": "mean_rank",
     "cmc": "hit",
 }
-
-
-def find_spelling(name: str, cutoffs: str | None) -> Spelling:
-    folded = name.lower().replace("-", "_")
-    if folded in _SPELLINGS:
-        return _SPELLINGS[folded]
-    if folded == "r":
-        k = cutoffs or "k"
-        raise InputError(
-            f"Papers use R@{k} for two metrics. Ask for hit@{k} (is any relevant item in the top "
-            f"{k}, as in image-text papers) or recall@{k} (the share of the relevant items there)."
-        )
-    nearest = _OFFERED.get(folded) or _mistyped(folded)
-    hint = f" The nearest: {nearest}." if nearest else ""
-    raise InputError(
-        f"The metric {name!r} is unknown.{hint} All metrics: {', '.join(DEFINITIONS)}."
-    )
-
-
-def _mistyped(name: str) -> str | None:
-    """A letter more is often another metric, such as gMAP or infNDCG, so this takes no risk."""
-    names = [known for known in _SPELLINGS if known[0] == name[0]]
-    found = [known for known in names if len(name) > 3 and sorted(known) == sorted(name)]
-    if len(name) > 5 and not any(map(str.isdigit, name)):
-        found += get_close_matches(
-            name, [of for of in names if abs(len(of) - len(name)) < 2], 1, 0.85
-        )
-    elif len(name) == 5:
-        found += get_close_matches(name, [of for of in names if len(of) == 6], 1, 0.9)
-    if not found:
-        return None
-    spelling = _SPELLINGS[found[0]]
-    return spelling.definition.name + "@R" * spelling.is_at_r
+# These take one threshold for the pairs of all queries. So does recall(precision=…).
+_OF_PAIRS = frozenset(["micro_ap", "micro_auc", "eer", "tar", "best_f1"])
+_USE_PAIRS = Hint("Use retreval.evaluate_pairs.", "Use the command `retreval pairs`.")
 
 
 def parse_metrics(names: str | Iterable[str | Metric]) -> dict[str, Metric]:
-    """The metrics under their names as asked; `hit@1,5` becomes two."""
+    """The metrics under their names as asked.
+
+    >>> {asked: metric.name for asked, metric in parse_metrics(["AP", "Hits@1,5"]).items()}
+    {'AP': 'mAP', 'Hits@1': 'hit@1', 'Hits@5': 'hit@5'}
+    """
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not listed:
         raise InputError('metrics is empty. Name at least one, such as "mAP".')
-    found: dict[str, Metric] = {}
+    metrics: dict[str, Metric] = {}
     for given in listed:
         if isinstance(given, Metric):
-            found[given.name] = given
+            metrics[given.name] = given
         else:
-            found.update(_parse(given if isinstance(given, str) else f"<{given!r}>"))
-    return found
+            metrics.update(_parse(given if isinstance(given, str) else f"<{given!r}>"))
+    return metrics
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str) -> list[tuple[str, Metric]]:
+def _parse(text: str) -> dict[str, Metric]:
+    """One name's metrics, one for each of its cutoffs."""
     packed = "".join(text.split())
-    match = _TREC_NAME.fullmatch(packed) or _NAME.fullmatch(packed)
-    if match is None:
+    match = _TREC_METRIC.fullmatch(packed) or _METRIC.fullmatch(packed)
+    call = match and parse_call(match["call"])
+    if match is None or call is None:
         raise InputError(
             f"The metric {text!r} is not one name of the form name(option=value)@cutoff, "
             'such as "mAP", "nDCG@10" or "mAP(norm=min)@100". ',
             Hint("Give several as a list.", "Repeat -m for several."),
         )
-    definition, needs_cutoff, is_at_r = find_spelling(match["name"], match["cutoffs"])
-    options, rel = _parse_options(text, definition, match["options"] or "")
-    alone = [pair for pair in options if definition.variants.get(pair, Variant()).stands_alone]
-    if alone and len(options) > 1:
-        other = next(key for key, value in options if (key, value) != alone[0])
-        raise InputError(f"{text!r}: {'='.join(alone[0])} takes no {other}. Leave {other} out.")
+    name, given = call
+    folded = name.lower().replace("-", "_")
+    if folded in _OF_PAIRS or (folded == "recall" and "precision" in given):
+        raise InputError(
+            f"{text!r} is a metric of all pairs at once, not a mean over queries. ", _USE_PAIRS
+        )
+    if folded not in _SPELLINGS:
+        raise _unknown(name, folded, match["cutoffs"] or "k")
+    definition, needs_cutoff, is_at_r = _SPELLINGS[folded]
+    options, rel, stands_alone = _parse_options(text, definition, given)
+
     if match["cutoffs"] is None:
         if is_at_r:
-            return [(text, Metric(definition, options, rel, "R"))]
+            return {text: Metric(definition, options, rel, "R")}
         if definition.cutoff == "required" or needs_cutoff:
-            raise InputError(f"{text!r} needs a cutoff, such as {match['stem']}@10.")
-        is_bare = not (match["options"] or "").strip(",")
-        return [(text, Metric(definition, options, rel, is_bare=is_bare))]
-    if definition.cutoff == "refused" or alone or is_at_r:
-        raise InputError(f"{text!r}: {match['stem']} takes no cutoff. Leave it out.")
-    cutoffs = match["cutoffs"].split(",")
-    return [
-        (
-            text if len(cutoffs) == 1 else match["stem"] + match["at"] + cutoff,
-            Metric(definition, options, rel, _parse_cutoff(text, cutoff)),
+            raise InputError(f"{text!r} needs a cutoff, such as {match['call']}@10.")
+        return {text: Metric(definition, options, rel, is_bare=not given)}
+    if definition.cutoff == "refused" or stands_alone or is_at_r:
+        raise InputError(f"{text!r}: {match['call']} takes no cutoff. Leave it out.")
+    cutoffs, metrics = match["cutoffs"].split(","), {}
+    for cutoff in cutoffs:
+        asked = text if len(cutoffs) == 1 else match["call"] + match["at"] + cutoff
+        metrics[asked] = Metric(definition, options, rel, _parse_cutoff(text, cutoff))
+    return metrics
+
+
+def _unknown(name: str, folded: str, k: str) -> InputError:
+    if folded == "r":
+        return InputError(
+            f"Papers use R@{k} for two metrics. Ask for hit@{k} (is any relevant item in the top "
+            f"{k}, as in image-text papers) or recall@{k} (the share of the relevant items there)."
         )
-        for cutoff in cutoffs
-    ]
+    nearest = _OFFERED.get(folded) or _mistyped(folded)
+    hint = f" The nearest: {nearest}." if nearest else ""
+    return InputError(
+        f"The metric {name!r} is unknown.{hint} All metrics: {', '.join(DEFINITIONS)}."
+    )
+
+
+def _mistyped(name: str) -> str | None:
+    """The metric that a mistyped name surely means, if any.
+
+    A letter more is often another metric, such as gMAP or infNDCG, so this takes no risk.
+    """
+    known = [spelling for spelling in _SPELLINGS if spelling[0] == name[0]]
+    near = [spelling for spelling in known if len(name) > 3 and sorted(spelling) == sorted(name)]
+    if len(name) > 5 and not any(map(str.isdigit, name)):
+        as_long = [spelling for spelling in known if abs(len(spelling) - len(name)) < 2]
+        near += get_close_matches(name, as_long, n=1, cutoff=0.85)
+    elif len(name) == 5:
+        longer = [spelling for spelling in known if len(spelling) == 6]
+        near += get_close_matches(name, longer, n=1, cutoff=0.9)
+    if not near:
+        return None
+    definition, _, is_at_r = _SPELLINGS[near[0]]
+    return f"{definition.name}@R" if is_at_r else definition.name
 
 
 def _parse_options(
-    text: str, definition: Definition, listed: str
-) -> tuple[tuple[tuple[str, str], ...], float | None]:
-    pairs = [pair.lower().partition("=") for pair in listed.split(",") if pair]
-    if len({key for key, _, _ in pairs}) < len(pairs):
-        raise InputError(f"{text!r} gives an option twice. Keep one.")
-    options, rel = [], None
-    for key, _, value in sorted(pairs):
+    text: str, definition: Definition, given: dict[str, str]
+) -> tuple[tuple[tuple[str, str], ...], float | None, bool]:
+    """`Metric.options`, `Metric.rel`, and whether a choice among them stands alone."""
+    options, rel, alone = {}, None, None
+    for key, value in sorted(given.items()):
         if key == "rel" and definition.is_of_relevance:
             rel = _parse_threshold(text, definition, value)
-            continue
-        if key in definition.parameters:
-            number = _parse_number(text, key, value, definition.parameters[key])
-            options += [(key, spell_number(number))] * (
-                number != definition.parameters[key].default
-            )
-            continue
-        if key not in definition.options:
-            takes_rel = definition.is_of_relevance and not definition.graded
-            offered = [*definition.options, *definition.parameters, *["rel"] * takes_rel]
+        elif key in definition.parameters:
+            number = parse_number(text, key, value, definition.parameters[key])
+            if number != definition.parameters[key].default:
+                options[key] = spell_number(number)
+        elif key in definition.options:
+            choices = definition.options[key]
+            choice = next((choice for choice in choices if choice.word.lower() == value), None)
+            if choice is None:
+                words = some([choice.word for choice in choices])
+                raise InputError(f"{text!r}: {key} is {value!r}, but must be one of {words}.")
+            if choice != choices[0]:
+                options[key] = value
+            if choice.stands_alone:
+                alone = key
+        else:
+            offered = [*definition.options, *definition.parameters]
+            if definition.takes_rel:
+                offered.append("rel")
             takes = some(offered) if offered else "none"
             raise InputError(
                 f"{text!r}: {definition.name} has no option {key!r}. It takes {takes}."
             )
-        choices = definition.options[key]
-        if value not in map(str.lower, choices):
-            raise InputError(f"{text!r}: {key} is {value!r}, but must be one of {some(choices)}.")
-        if value != choices[0].lower():
-            options.append((key, value))
-    return tuple(options), rel
+    if alone is not None and len(options) > 1:
+        other = next(key for key in options if key != alone)
+        raise InputError(f"{text!r}: {alone}={options[alone]} takes no {other}. Leave {other} out.")
+    return tuple(options.items()), rel, alone is not None
 
 
 def _parse_threshold(text: str, definition: Definition, value: str) -> float:
@@ -197,19 +221,7 @@ def _parse_threshold(text: str, definition: Definition, value: str) -> float:
             f"{text!r}: {definition.name} reads the grades themselves, so it refuses rel. "
             "Leave rel out."
         )
-    return _parse_number(text, "rel", value, Parameter(0, 0, math.inf))
-
-
-def _parse_number(text: str, key: str, value: str, parameter: Parameter) -> float:
-    try:
-        if parameter.above < float(value) < parameter.below:
-            return float(value)
-    except ValueError:
-        pass
-    below = f" and below {parameter.below:g}" * math.isfinite(parameter.below)
-    raise InputError(
-        f"{text!r}: {key} is {value!r}, but must be a number above {parameter.above:g}{below}."
-    )
+    return parse_number(text, "rel", value, Parameter(0, 0, math.inf))
 
 
 def _parse_cutoff(text: str, cutoff: str) -> Cutoff:

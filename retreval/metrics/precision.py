@@ -6,8 +6,8 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.ranking import Cutoff, Levels, Ranking, Weight, reciprocal, sum_between
-from ..ranking.reductions import Factor
+from ..ranking.ranking import Cutoff, Levels, Ranking
+from ..ranking.reductions import Factor, Weight, reciprocal, sum_between
 from .ranks import last_rank
 
 
@@ -50,7 +50,7 @@ def average_precision(
     per_hit = ranking.ratio(total, ranking.hits(cutoff))
     if ranking.ties is None or cutoff is None:
         return per_hit
-    return _mean_per_hit(ranking, cutoff, total, per_hit)
+    return _mean_per_hit(ranking.dense(), cutoff, total, per_hit)
 
 
 def _mean_per_hit(ranking: Ranking, cutoff: Cutoff, total: Array, per_hit: Array) -> Array:
@@ -61,25 +61,34 @@ def _mean_per_hit(ranking: Ranking, cutoff: Cutoff, total: Array, per_hit: Array
     ranks up to k, so each such number is weighed by its chance.
     """
     assert ranking.ties is not None
-    backend, xp = ranking.backend, ranking.backend.xp
-    last = ranking.depth(cutoff)
-    start, size = map(ranking.floats, ranking.ties)
-    entry_last = ranking.spread(last)
-    chosen = backend.positions((start <= entry_last) & (entry_last < start + size - 1))
-    cut = ranking.select(chosen)
+    backend, xp, last = ranking.backend, ranking.backend.xp, ranking.depth(cutoff)
+
+    def is_cut(entries: Ranking) -> Array:
+        assert entries.ties is not None
+        limit = entries.spread(last)
+        start, stop = entries.floats(entries.ties.start), entries.floats(entries.group_stops)
+        return (start <= limit) & (limit + 1 < stop)
+
+    cut, places = ranking, ranking.places()
+    if backend.has_cheap_reads:
+        chosen = backend.positions(is_cut(ranking))
+        cut, places = ranking.select(chosen), backend.take(places, chosen)
     if not cut.size:
         return per_hit
 
-    # From here on, every array has one value for each entry of a cut group.
-    start, size = backend.take(start, chosen), backend.take(size, chosen)
-    slots = cut.spread(last) - start + 1
-    relevant = cut.spread(cut.floats(cut.offsets[1:] - cut.offsets[:-1]))
-    place = cut.floats(cut.places())
-    earlier = cut.floats(backend.take(ranking.places(), chosen)) - place
+    # From here on, every array has one value for each entry of `cut`.
+    assert cut.ties is not None
+    start, size = map(cut.floats, cut.ties)
+    first, after_last = cut.group_bounds
+    counts = is_cut(cut)
+    slots = cut.where(counts, cut.spread(last) - start + 1, 1.0)
+    relevant, place = cut.floats(after_last - first), cut.floats(cut.entries - first)
+    earlier = cut.floats(places) - place
 
     def sum_of(weight: Weight, after: Array, through: Array) -> Array:
-        edges = [backend.cast(xp.maximum(edge, 0 * edge), "int64") for edge in (after, through)]
-        return sum_between(backend, weight, *edges, ranking.deepest)
+        zero = backend.constant(0.0)
+        edges = [backend.cast(xp.maximum(edge, zero) + 1, "int64") for edge in (after, through)]
+        return sum_between(backend, weight, edges[0], edges[1], ranking.deepest)
 
     def log_falling(top: Array, count: Array) -> Array:
         return sum_of(_logarithm, top - count, top)
@@ -88,7 +97,7 @@ def _mean_per_hit(ranking: Ranking, cutoff: Cutoff, total: Array, per_hit: Array
         """The hypergeometric chance that just so many relevant items fall into the slots."""
         ways = log_falling(relevant, drawn) - log_falling(drawn, drawn)
         ways += log_falling(slots, drawn) + log_falling(size - slots, relevant - drawn)
-        is_possible = (drawn <= slots) & (relevant - drawn <= size - slots)
+        is_possible = counts & (drawn <= slots) & (relevant - drawn <= size - slots)
         return cut.where(is_possible, xp.exp(ways - log_falling(size, relevant)), 0.0)
 
     # A relevant item at rank i adds (earlier + 1) / i, and 1 / i for each other one above it.

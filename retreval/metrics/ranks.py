@@ -1,66 +1,137 @@
-"""Metrics of the ranks themselves: the first, the last, or their sum."""
+"""Metrics of the ranks themselves: the first, the last, or their sum.
+
+Those of r(1) need only a few numbers a query. A device gives these, and the host does the rest, in
+as many steps as the ties ask for.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..backends import Array
+import numpy as np
+
+from ..backends import HOST, Array
+from ..backends.csr import bounds_of
 from ..ranking.ranking import Cutoff, Ranking
+from ..ranking.reductions import reciprocal, sum_between
 
 # How many ranks of tie groups, over all of a block's queries, the averaged MRR holds at once.
-_RANKS_AT_ONCE = 8192
+_RANKS_AT_ONCE = 2**15
+_NEGLIGIBLE_CHANCE = 1e-17
 
 
-def hit(ranking: Ranking, cutoff: Cutoff) -> Array:
+class FirstGroup(NamedTuple):
+    """The tie group of each query's best relevant item. Each array is float64, (queries,).
+
+    Unless ties are averaged, the group is that item alone.
+    """
+
+    start: np.ndarray  # its first rank; infinite where no relevant item was retrieved
+    size: np.ndarray  # how many items it has
+    relevant: np.ndarray  # how many of those are relevant
+    relevant_count: np.ndarray  # R
+
+    @staticmethod
+    def pack(ranking: Ranking) -> Array:
+        """The groups as one flat array on the ranking's device, for `unpack`."""
+        if ranking.ties is None or ranking.takes_middle:
+            ones = ranking.backend.full(ranking.queries, 1.0)
+            group = (ranking.end_rank(is_last=False), ones, ones)
+        else:
+            group = ranking.reducer.end_group(ranking, is_last=False)
+        return ranking.backend.concat_as_floats([*group, ranking.relevant_count])
+
+    @staticmethod
+    def unpack(packed: np.ndarray) -> FirstGroup:
+        start, size, relevant, relevant_count = packed.reshape(4, -1)
+        return FirstGroup(np.where(start > 0, start, math.inf), size, relevant, relevant_count)
+
+    def depth(self, cutoff: Cutoff) -> np.ndarray | float:
+        """k: each query's own under "R", and infinite without a cutoff."""
+        return self.relevant_count if cutoff == "R" else float(cutoff or math.inf)
+
+    def uncertain(self, cutoff: Cutoff) -> tuple[np.ndarray, np.ndarray]:
+        """The queries whose r(1) depends on the order within the group, and may be k or better.
+
+        Also, for each of them, how many of the group's ranks are k or better.
+        """
+        last = self.depth(cutoff)
+        queries = np.flatnonzero((self.size > self.relevant) & (self.start <= last))
+        last = last[queries] if isinstance(last, np.ndarray) else last
+        return queries, np.minimum(last - self.start[queries] + 1, self.size[queries])
+
+
+def hit(group: FirstGroup, cutoff: Cutoff) -> np.ndarray:
     """1 if r(1) ≤ k."""
-    xp, last = ranking.backend.xp, ranking.depth(cutoff)
-    if ranking.takes_middle:
-        rank = first_rank(ranking)
-        return ranking.floats(rank <= last)
-    if ranking.ties is None:
-        return xp.minimum(ranking.hits(cutoff), ranking.backend.constant(1.0))
-    # The query misses if each relevant item of its first group, in turn, draws a rank past k.
-    query_start = ranking.spread(ranking.offsets[:-1])
-    leading = ranking.select(ranking.backend.positions(ranking.group_bounds[0] == query_start))
-    start, size, _ = _first_group(ranking)
-    drawn = leading.floats(leading.places())
-    past_cutoff = leading.spread(xp.minimum(start + size - 1 - last, size)) - drawn
-    miss = past_cutoff / (leading.spread(size) - drawn)
-    return 1 - xp.exp(leading.sum_per_query(xp.log(leading.where(miss > 0, miss, 1e-300))))
+    values = (group.start <= group.depth(cutoff)).astype(float)
+    queries, slots = group.uncertain(cutoff)
+    if queries.size:
+        # With m relevant items among n, all miss t slots with chance C(n − t, m) / C(n, m). That
+        # is symmetric in t and m, so the product runs over the smaller.
+        size, relevant = group.size[queries], group.relevant[queries]
+        draws = np.minimum(slots, relevant).astype(np.int64)
+        bounds = bounds_of(draws)
+        left = (size + bounds[:-1]).repeat(draws) - np.arange(bounds[-1])
+        misses = np.maximum(left - np.maximum(slots, relevant).repeat(draws), 0) / left
+        values[queries] = 1 - np.multiply.reduceat(misses, bounds[:-1])
+    return values
 
 
-def reciprocal_rank(ranking: Ranking, cutoff: Cutoff) -> Array:
+def reciprocal_rank(group: FirstGroup, cutoff: Cutoff) -> np.ndarray:
     """1 / r(1), and 0 if r(1) > k."""
-    backend, xp = ranking.backend, ranking.backend.xp
-    last = ranking.depth(cutoff)
-    if ranking.ties is None or ranking.takes_middle:
-        rank = first_rank(ranking)
-        return ranking.where(rank <= last, 1 / rank, 0.0)
-    start, size, relevant = _first_group(ranking)
-    last_step = ranking.where(relevant > 0, xp.minimum(size - relevant, last - start), -1)
-    steps, width = int(xp.max(last_step)) + 1, max(1, _RANKS_AT_ONCE // ranking.queries)
-    start, size, relevant, last_step = (of[:, None] for of in (start, size, relevant, last_step))
-    total, none_yet = backend.full(ranking.queries, 0.0), xp.ones_like(start)
-    for done in range(0, steps, width):
-        step = ranking.floats(backend.arange(min(width, steps - done)) + done)
-        chance = ranking.where(step <= last_step, relevant / (size - step), 0.0)
-        none_yet = xp.cumulative_prod(xp.concat([none_yet[:, -1:], 1 - chance], axis=1), axis=1)
-        total += xp.sum(none_yet[:, :-1] * chance / (start + step), axis=1)
-    return total
+    values = np.where(group.start <= group.depth(cutoff), 1 / group.start, 0.0)
+    queries, slots = group.uncertain(cutoff)
+    if not queries.size:
+        return values
+    start, size, relevant = group.start[queries], group.size[queries], group.relevant[queries]
+    # A lone relevant item is equally likely at every rank of its group.
+    first, stop = start.astype(np.int64), (start + slots).astype(np.int64)
+    values[queries] = sum_between(HOST, reciprocal, first, stop, int(stop.max()) - 1) / size
+    if (several := np.flatnonzero(relevant > 1)).size:
+        cases = np.stack([start, size, relevant, slots])[:, several]
+        cases, case_of_query = np.unique(cases, axis=1, return_inverse=True)
+        values[queries[several]] = _mean_reciprocal(*cases)[case_of_query.ravel()]
+    return values
 
 
-def first_rank(ranking: Ranking) -> Array:
+def _mean_reciprocal(
+    start: np.ndarray, size: np.ndarray, relevant: np.ndarray, slots: np.ndarray
+) -> np.ndarray:
+    """The mean of 1 / r(1) over a tie group's orders, counting only its first `slots` ranks.
+
+    It steps down each group until a relevant item has all but surely come.
+    """
+    steps = np.minimum(slots, size - relevant + 1)
+    means, none_yet = np.zeros(start.size), np.ones(start.size)
+    cases, done = np.arange(start.size), 0
+    while cases.size:
+        width = min(max(_RANKS_AT_ONCE // cases.size, 1), int(steps[cases].max()) - done)
+        step = np.arange(done, done + width)
+        left = np.maximum(size[cases, None] - step, 1)
+        chance = np.where(step < steps[cases, None], relevant[cases, None] / left, 0.0)
+        none_before = np.cumprod(np.column_stack([none_yet, 1 - chance]), axis=1)
+        means[cases] += (none_before[:, :-1] * chance / (start[cases, None] + step)).sum(axis=1)
+        done += width
+        goes_on = (steps[cases] > done) & (none_before[:, -1] > _NEGLIGIBLE_CHANCE)
+        cases, none_yet = cases[goes_on], none_before[goes_on, -1]
+    return means
+
+
+def first_rank(group: FirstGroup) -> np.ndarray:
     """r(1); infinite where no relevant item was retrieved."""
-    if ranking.ties is not None:
-        return rank_of(ranking, 1)
-    rank = ranking.end_rank(is_last=False)
-    return ranking.where(rank > 0, rank, math.inf)
+    return group.start - 1 + (group.size + 1) / (group.relevant + 1)
 
 
 def inverse_negative_penalty(ranking: Ranking) -> Array:
     """R / r(R), and 0 if a relevant item was not retrieved."""
     return ranking.relevant_count / last_rank(ranking)
+
+
+def last_rank(ranking: Ranking) -> Array:
+    """r(R), infinite if it was not retrieved. With ties averaged, its expected value."""
+    has_all = ranking.hits(None) == ranking.relevant_count
+    return ranking.where(has_all, ranking.end_rank(is_last=True), math.inf)
 
 
 def area_under_roc(ranking: Ranking) -> Array:
@@ -76,25 +147,3 @@ def area_under_roc(ranking: Ranking) -> Array:
 
 def _rank_itself(xp: Any, ranks: Array) -> Array:
     return ranks
-
-
-def rank_of(ranking: Ranking, number: Array | int) -> Array:
-    """r(number), infinite if it was not retrieved. With ties averaged, its mean."""
-    ranking = ranking.dense()
-    return ranking.nth(ranking.mean_ranks(), number, math.inf)
-
-
-def last_rank(ranking: Ranking) -> Array:
-    """r(R), infinite if it was not retrieved. With ties averaged, its mean."""
-    count = ranking.relevant_count
-    if ranking.ties is not None:
-        return rank_of(ranking, ranking.backend.cast(count, "int64"))
-    return ranking.where(ranking.hits(None) == count, ranking.end_rank(is_last=True), math.inf)
-
-
-def _first_group(ranking: Ranking) -> tuple[Array, Array, Array]:
-    """Per query, the first rank, the size and the relevant count of its first hit's tie group."""
-    assert ranking.ties is not None
-    first, stop = ranking.group_bounds
-    start, size = (ranking.nth(values, 1, 1.0) for values in ranking.ties)
-    return start, size, ranking.nth(stop - first, 1, 0.0)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from ..backends import Array
 from ..backends.arrays import MAX_SIDE
@@ -15,15 +17,24 @@ from ..ranking.ranking import Cutoff, Ranking, is_empty
 from .gain import discounted_gain, expected_reciprocal_rank, normalised_gain, rank_biased_precision
 from .judged import binary_preference, inferred_average_precision, judged_share
 from .precision import average_precision, f1, graded_average_precision, precision, recall
-from .ranks import area_under_roc, first_rank, hit, inverse_negative_penalty, reciprocal_rank
+from .ranks import (
+    FirstGroup,
+    area_under_roc,
+    first_rank,
+    hit,
+    inverse_negative_penalty,
+    reciprocal_rank,
+)
 
-_AP_OPTIONS = {"norm": ("R", "min", "hits"), "rule": ("step", "trapezoid")}
-_GAINS = {"gain": ("linear", "exp")}
+# A sum and its divisor round differently, which must not show on a perfect ranking.
+_AS_GOOD_AS_PERFECT = 1e-13
 
 
-class Variant(NamedTuple):
-    """What one choice of an option rules out."""
+class Choice(NamedTuple):
+    """One value of an option that takes a word."""
 
+    word: str
+    meaning: str  # for `retreval metrics`
     stands_alone: bool = False  # it takes neither a cutoff nor another option
 
 
@@ -33,42 +44,57 @@ class Parameter(NamedTuple):
     default: float
     above: float
     below: float
+    meaning: str = ""  # for `retreval metrics`
 
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """A metric before its options and cutoff are chosen."""
+
     name: str
-    per_query: Callable[..., Array]  # (ranking, cutoff=…, option=…) -> float64 values
+    # (ranking, cutoff=…, option=…) -> float64, (queries,). See also `reads_first_group`.
+    per_query: Callable[..., Array]
     cutoff: Literal["optional", "required", "refused"] = "optional"
-    # Each option's choices, the default first.
-    options: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    variants: Mapping[tuple[str, str], Variant] = field(default_factory=dict)
+    _: KW_ONLY
+    formula: str = ""  # its value for one query, in the manual's notation
+    options: Mapping[str, tuple[Choice, ...]] = field(default_factory=dict)  # the default first
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
+
     graded: bool = False  # it reads the grades, so it refuses rel=
     is_of_relevance: bool = True  # if not, it refuses rel=, and no query is empty
+    reads_first_group: bool = False  # `per_query` takes a `FirstGroup`, on the host
+    reads_entries: bool = False  # it makes flat arrays of its own, beside the reducer's sums
     reads_judgments: bool = False  # it tells judged items from unjudged ones
     sees_judged_only: bool = False  # so without non-relevant ones it is perfect
     reads_every_item: bool = False  # so it refuses a run
     # How deep it looks where it has no cutoff: to the last or the first relevant item, or to the
     # last of grade 1.
     looks_to: Literal["last", "first", "grade 1"] = "last"
+
     finds: str = "relevant item"  # what an empty query lacks
+    marks_empty: bool = False  # `per_query` is NaN for an empty query already
     is_fraction: bool = True  # at most 1, so that it may be printed as a percentage
     is_rank: bool = False  # lower is better, and an empty query cannot count as 0
-    takes_middle: bool = False  # it reads r(1) alone, so ties="middle" has a meaning for it
-    median: bool = False  # the figure is the median over queries, not the mean
+    median: bool = False  # its value is the median over the queries, not the mean
+
+    @property
+    def takes_rel(self) -> bool:
+        return self.is_of_relevance and not self.graded
 
 
-_AP_VARIANTS = {("rule", "trapezoid"): Variant(stands_alone=True)}
+_BY_R = Choice("R", "divide by R")
+_BY_MIN = Choice("min", "divide by min(k, R)")
+_GAIN = {"gain": (Choice("linear", "the gain is g"), Choice("exp", "the gain is 2^g − 1"))}
 
 _MEAN_RANK = Definition(
     "mean_rank",
     first_rank,
     "refused",
+    formula="r(1)",
+    reads_first_group=True,
     looks_to="first",
     is_fraction=False,
     is_rank=True,
-    takes_middle=True,
 )
 
 _ALL = (
@@ -76,61 +102,141 @@ _ALL = (
         "graded_mAP",
         graded_average_precision,
         "refused",
+        formula="the mean of (g(1) + … + g(i)) / i over the ranks with g(i) = 1",
         graded=True,
         looks_to="grade 1",
         finds="relevant item of grade 1",
+        marks_empty=True,
     ),
-    Definition("mAP", average_precision, options=_AP_OPTIONS, variants=_AP_VARIANTS),
-    Definition("DCG", discounted_gain, options=_GAINS, graded=True, is_fraction=False),
-    Definition("nDCG", normalised_gain, options=_GAINS, graded=True),
+    Definition(
+        "mAP",
+        average_precision,
+        formula="the sum of j / r(j) over r(j) ≤ k, divided by R",
+        options={
+            "norm": (_BY_R, _BY_MIN, Choice("hits", "divide by h(k); 0 with no hit")),
+            "rule": (
+                Choice("step", "each term is j / r(j)"),
+                Choice(
+                    "trapezoid",
+                    "each term is the mean of j / r(j) and (j − 1) / (r(j) − 1)",
+                    stands_alone=True,
+                ),
+            ),
+        },
+    ),
+    Definition(
+        "DCG",
+        discounted_gain,
+        formula="the sum of g(i) / log2(i + 1) over i ≤ k",
+        options=_GAIN,
+        graded=True,
+        is_fraction=False,
+    ),
+    Definition(
+        "nDCG",
+        normalised_gain,
+        formula="DCG over the DCG of the best order, both cut at k",
+        options=_GAIN,
+        graded=True,
+        marks_empty=True,
+    ),
     Definition(
         "P",
         precision,
         "required",
-        options={"norm": ("k", "last")},
+        formula="h(k) / k, even with fewer than k items",
+        options={"norm": (Choice("k", "divide by k"), Choice("last", "divide by min(k, r(R))"))},
     ),
-    Definition("recall", recall, "required", options={"norm": ("R", "min")}),
-    Definition("F1", f1, "required"),
-    Definition("hit", hit, "required", takes_middle=True),
-    Definition("MRR", reciprocal_rank, looks_to="first", takes_middle=True),
+    Definition(
+        "recall",
+        recall,
+        "required",
+        formula="h(k) / R",
+        options={"norm": (_BY_R, _BY_MIN)},
+        marks_empty=True,
+    ),
+    Definition("F1", f1, "required", formula="2 h(k) / (k + R)"),
+    Definition("hit", hit, "required", formula="1 if r(1) ≤ k, else 0", reads_first_group=True),
+    Definition(
+        "MRR",
+        reciprocal_rank,
+        formula="1 / r(1) if r(1) ≤ k, else 0",
+        reads_first_group=True,
+        looks_to="first",
+    ),
     _MEAN_RANK,
-    replace(_MEAN_RANK, name="median_rank", median=True),
-    Definition("mINP", inverse_negative_penalty, "refused"),
+    replace(_MEAN_RANK, name="median_rank", formula="r(1); the median is reported", median=True),
+    Definition(
+        "mINP",
+        inverse_negative_penalty,
+        "refused",
+        formula="R / r(R), or 0 if a relevant item was not retrieved",
+    ),
     Definition(
         "AUC",
         area_under_roc,
         "refused",
+        formula="the share of (relevant, other) pairs that are in the right order",
         reads_every_item=True,
         finds="pair of a relevant and another item",
     ),
-    Definition("RBP", rank_biased_precision, parameters={"p": Parameter(0.8, 0, 1)}),
+    Definition(
+        "RBP",
+        rank_biased_precision,
+        formula="(1 − p) times the sum of p^(r(j) − 1) over r(j) ≤ k",
+        parameters={"p": Parameter(0.8, 0, 1, "the chance that a reader goes on")},
+    ),
     Definition(
         "ERR",
         expected_reciprocal_rank,
-        parameters={"max": Parameter(4, 0, 1000)},
+        formula="the sum of s(i) / i over i ≤ k, each times the product of 1 − s over the ranks "
+        "above i, where s(i) = (2^g(i) − 1) / 2^max",
+        parameters={"max": Parameter(4, 0, 1000, "the highest grade of the scale")},
         graded=True,
+        reads_entries=True,
     ),
     Definition(
         "bpref",
         binary_preference,
         "refused",
+        formula="the sum of 1 − min(b, R) / min(N, R) over the retrieved relevant items, divided "
+        "by R. Of the query's N judged non-relevant items, b stand above",
+        reads_entries=True,
         reads_judgments=True,
         sees_judged_only=True,
     ),
-    Definition("infAP", inferred_average_precision, "refused", reads_judgments=True),
-    Definition("judged", judged_share, reads_judgments=True, is_of_relevance=False),
+    Definition(
+        "infAP",
+        inferred_average_precision,
+        "refused",
+        formula="mAP, with the pooled items above a hit taken to be relevant as often as the "
+        "judged ones there are",
+        reads_entries=True,
+        reads_judgments=True,
+    ),
+    Definition(
+        "judged",
+        judged_share,
+        formula="the judged share of the first k items, or of all if there are fewer",
+        reads_judgments=True,
+        is_of_relevance=False,
+    ),
 )
 
 DEFINITIONS = {definition.name: definition for definition in _ALL}
 
 
 def spell_number(number: float) -> str:
+    """The number as a name has it: 2 for 2.0."""
     return repr(number).removesuffix(".0")
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """It pickles and compares by its name, so a stored result outlives a change of its code."""
+    """A metric with its options and cutoff, as `parse_metrics` makes it from a name.
+
+    It pickles and compares by its name, so a stored result outlives a change of its code.
+    """
 
     definition: Definition
     options: tuple[tuple[str, str], ...] = ()  # sorted, and without the defaults
@@ -164,18 +270,18 @@ class Metric:
         vars(self).update(state, definition=DEFINITIONS[state["definition"]])
 
     @property
-    def variants(self) -> list[Variant]:
-        known = self.definition.variants
-        return [known[chosen] for chosen in self.options if chosen in known]
-
-    @property
     def averages_ties(self) -> bool:
         return True
 
     @property
     def takes_middle(self) -> bool:
         """Whether `ties="middle"` is defined for it."""
-        return self.definition.takes_middle
+        return self.definition.reads_first_group
+
+    @property
+    def reads_entries(self) -> bool:
+        """Whether it may take memory for each entry, even where the reducer is a kernel."""
+        return self.definition.reads_entries or ("norm", "hits") in self.options
 
     @property
     def finds(self) -> str:
@@ -184,27 +290,50 @@ class Metric:
         return wanted if self.rel is None else f"{wanted} of grade {self.rel:g} or more"
 
     def depth(self, threshold: float) -> Depth:
-        """`threshold` is its `rel` as the grades were stored, or 0."""
+        """How deep it looks. `threshold` is its `rel` as the grades were stored, or 0."""
         if self.definition.reads_every_item:
             return WHOLE
+        if self.cutoff == "R":
+            return Depth(to_r=threshold)
         if self.cutoff is not None:
-            return (
-                Depth(to_r=threshold) if self.cutoff == "R" else Depth(min(self.cutoff, MAX_SIDE))
-            )
+            return Depth(min(self.cutoff, MAX_SIDE))
         if self.definition.looks_to == "first":
             return Depth(to_first=frozenset([threshold]))
         return Depth(to_last=1.0 if self.definition.looks_to == "grade 1" else threshold)
 
+    def measure(self, ranking: Ranking) -> Array:
+        """The flat float64 array, on the ranking's device, from which `finish` makes the values."""
+        definition = self.definition
+        if definition.reads_first_group:
+            return FirstGroup.pack(ranking)
+        values = definition.per_query(ranking, **self._arguments)
+        if definition.marks_empty or not (definition.is_of_relevance or self.cutoff == "R"):
+            return values
+        nan = ranking.backend.constant(math.nan)
+        return ranking.backend.xp.where(ranking.known(is_empty, ranking.threshold), nan, values)
+
+    def finish(self, measured: np.ndarray) -> np.ndarray:
+        """Each query's value, from one block's `measure` on the host; NaN for an empty query."""
+        if self.definition.reads_first_group:
+            group = FirstGroup.unpack(measured)
+            values = self.definition.per_query(group, **self._arguments)
+            return np.where(group.relevant_count > 0, values, math.nan)
+        if self.definition.is_fraction:
+            return np.where(abs(measured - 1) < _AS_GOOD_AS_PERFECT, 1.0, measured)
+        return measured
+
     def per_query(self, ranking: Ranking) -> Array:
-        """NaN where a query has nothing to find."""
-        arguments: dict[str, object] = dict(self.options)
+        """`measure` and `finish` at once, which waits for a GPU."""
+        backend = ranking.backend
+        return backend.asarray(self.finish(backend.to_numpy(self.measure(ranking))))
+
+    @cached_property
+    def _arguments(self) -> dict[str, object]:
+        """The keywords of `Definition.per_query`."""
+        chosen = dict(self.options)
+        arguments: dict[str, object] = dict(chosen)
         for name, parameter in self.definition.parameters.items():
-            arguments[name] = float(dict(self.options).get(name, parameter.default))
+            arguments[name] = float(chosen.get(name, parameter.default))
         if self.definition.cutoff != "refused":
             arguments["cutoff"] = self.cutoff
-        values = self.definition.per_query(ranking, **arguments)
-        if not self.definition.is_of_relevance and self.cutoff != "R":
-            return values
-        return ranking.backend.xp.where(
-            ranking.known(is_empty, ranking.threshold), ranking.backend.constant(math.nan), values
-        )
+        return arguments

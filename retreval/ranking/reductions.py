@@ -1,19 +1,118 @@
-"""The few sums that metrics are made of, in array operations. Kernels fuse each into one pass."""
+"""The few sums that metrics are made of, in array operations. Kernels fuse each into one pass.
+
+With ties averaged, an entry is equally likely at each rank of its tie group. Its weight is then
+the mean over those ranks, which two look-ups in a table of running totals give.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import IntEnum
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from functools import cache, lru_cache, wraps
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from ..backends import Array, Backend
 
 Self = TypeVar("Self", bound="RankedEntries")
+Value = TypeVar("Value")
+
+# Takes an array API namespace and float64 ranks, and gives each rank's weight.
+Weight: TypeAlias = Callable[[Any, Array], Array]
+
+# Up to this rank, a table of every weight is small, and quicker than the formula.
+MOST_TABLED = 2**18
+# Up to this rank, the difference of two running totals is within 1e-13 of the sum between them.
+_MOST_WITHOUT_REMAINDERS = 2**14
+_QUADRATURE_NODES = 20
+
+# The fields that may change without outdating what was derived from the entries.
+_KEEPS_DERIVED = frozenset(["threshold", "takes_middle", "surroundings"])
+
+
+def unit_weight(xp: Any, ranks: Array) -> Array:
+    return xp.ones_like(ranks)
+
+
+def reciprocal(xp: Any, ranks: Array) -> Array:
+    return 1 / ranks
+
+
+@cache
+def times_rank(weight: Weight) -> Weight:
+    """The weight times the rank: the same function each time, since tables are kept by it."""
+    return unit_weight if weight is reciprocal else lambda xp, ranks: ranks * weight(xp, ranks)
+
+
+def _table_size(deepest: int) -> int:
+    """A power of two, so that the blocks of one evaluation share a table."""
+    return 1 << (max(deepest, 1024) - 1).bit_length()
+
+
+@lru_cache(maxsize=64)
+def _weights(backend: Backend, weight: Weight, size: int) -> Array:
+    """The weights of the ranks from 0 to `size`. That of rank 0 is 0."""
+    return backend.asarray(np.append(0.0, weight(np, np.arange(1.0, size + 1))))
+
+
+def _running_totals(weight: Weight, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each rank from 0 to `size` + 1, the total weight before it, and what rounding took."""
+    weights = np.append([0.0, 0.0], weight(np, np.arange(1.0, size + 1)))
+    totals = np.cumsum(weights)
+    return totals, np.cumsum(weights - np.diff(totals, prepend=0.0))
+
+
+@lru_cache(maxsize=64)
+def _totals(backend: Backend, weight: Weight, size: int) -> tuple[Array, Array]:
+    totals, remainders = _running_totals(weight, size)
+    return backend.asarray(totals), backend.asarray(remainders)
+
+
+@lru_cache(maxsize=32)
+def _totals_by_rank(backend: Backend, weight: Weight, size: int) -> Array:
+    columns = [*_running_totals(weight, size), *_running_totals(times_rank(weight), size)]
+    return backend.asarray(np.stack(columns, axis=1).ravel())
+
+
+def sum_between(
+    backend: Backend, weight: Weight, start: Array, stop: Array, deepest: int, rough: bool = False
+) -> Array:
+    """The total weight of the ranks from each `start` up to, but without, its `stop`; float64.
+
+    No rank is past `deepest`. `rough` saves four operations, for an error of up to 1e-13.
+    """
+    if weight is unit_weight:
+        return backend.cast(stop - start, "float64")
+    if deepest > MOST_TABLED:
+        xp, edge = backend.xp, backend.constant(MOST_TABLED + 1, "int64")
+        near = xp.minimum(start, edge), xp.minimum(stop, edge)
+        far = (backend.cast(xp.maximum(rank, edge), "float64") for rank in (start, stop))
+        return sum_between(backend, weight, *near, MOST_TABLED) + _far_sum(xp, weight, *far)
+    take, (totals, remainders) = backend.take, _totals(backend, weight, _table_size(deepest))
+    sums = take(totals, stop) - take(totals, start)
+    if rough and deepest <= _MOST_WITHOUT_REMAINDERS:
+        return sums
+    return sums + (take(remainders, stop) - take(remainders, start))
+
+
+def _far_sum(xp: Any, weight: Weight, start: Array, stop: Array) -> Array:
+    """`sum_between` past the tables, by the Euler–Maclaurin formula.
+
+    Weights vary so slowly there that its first correction leaves only rounding. The integral is
+    taken by Gauss's rule, over the logarithm of the rank.
+    """
+    low = start - 0.5
+    width = xp.log1p((stop - start) / low)
+    integral = xp.zeros_like(low)
+    for node, share in zip(*np.polynomial.legendre.leggauss(_QUADRATURE_NODES), strict=True):
+        ranks = low * xp.exp(width * float((node + 1) / 2))
+        integral += float(share / 2) * ranks * weight(xp, ranks)
+    slope_at_start = weight(xp, start) - weight(xp, start - 1)
+    slope_at_stop = weight(xp, stop) - weight(xp, stop - 1)
+    return integral * width - (slope_at_stop - slope_at_start) / 24
 
 
 class Factor(IntEnum):
@@ -26,11 +125,66 @@ class Factor(IntEnum):
     GRADES_SO_FAR = 4  # the sum of their grades
 
 
+def gains(xp: Any, grades: Array, factor: Factor) -> Array:
+    """The grades, or 2^grade − 1: exact for whole grades, and not 0 for tiny ones."""
+    if factor == Factor.GRADE:
+        return grades
+    return xp.where(grades < 1, xp.expm1(grades * math.log(2)), 2.0**grades - 1)
+
+
+class Terms(NamedTuple):
+    """Per query, the sum of each entry's weight times its factor, over the ranks up to `last`."""
+
+    weights: Array | None  # by rank, as far as `last`; None where that is past `MOST_TABLED`
+    last: Array | None  # float64, below 2^31: one a query, or one for all; None for every rank
+    factor: Factor
+    only: float  # if not 0, only the entries of exactly this grade are summed
+    highest_grade: float  # needed for GRADES_SO_FAR alone
+    formula: Weight = unit_weight  # of `weights`; read with ties, or where there is no table
+
+    @staticmethod
+    def of(
+        backend: Backend,
+        weight: Weight,
+        deepest: int,
+        last: Array | None,
+        factor: Factor,
+        only: float = 0.0,
+        highest_grade: float = 0.0,
+    ) -> Terms:
+        """The terms for a weight's formula. No rank that is summed is past `deepest`."""
+        table = _weights(backend, weight, _table_size(deepest)) if deepest <= MOST_TABLED else None
+        return Terms(table, last, factor, only, highest_grade, weight)
+
+    def totals_by_rank(self, backend: Backend) -> Array:
+        """The kernels' table for tie groups: four float64 values a rank, up to one past `weights`.
+
+        They are the total weight before the rank, what rounding took from that, and the same two
+        for the weight times the rank.
+        """
+        assert self.weights is not None
+        return _totals_by_rank(backend, self.formula, self.weights.shape[0] - 1)
+
+
 class Ties(NamedTuple):
-    """For each entry, the group of items that share its score."""
+    """For each entry, the group of items that share its score; int32 or int64, (entries,)."""
 
     start: Array  # the group's first rank
     size: Array  # how many items it has, relevant or not
+
+
+def derived(compute: Callable[[Self], Value]) -> Callable[[Self], Value]:
+    """Keep a method's value, for the entries and for their copies under another threshold."""
+
+    @wraps(compute)
+    def kept(entries: Self) -> Value:
+        known = vars(entries).setdefault("_derived", {})
+        if compute not in known:
+            known[compute] = compute(entries)
+        value: Value = known[compute]
+        return value
+
+    return kept
 
 
 @dataclass(eq=False)
@@ -38,12 +192,15 @@ class RankedEntries:
     """Flat arrays with one *entry* for each ranked probe: query by query, best first."""
 
     backend: Backend
-    offsets: Array  # where each query's entries begin
-    ranks: Array  # int32 or int64, from 1
-    order: Array  # each one's position in `listed_grades`
-    listed_grades: Array | None  # None where every grade is 1
+    offsets: Array  # int64, (queries + 1,): where each query's entries begin
+    ranks: Array  # int32 or int64, (entries,): from 1, with the lower item first among equals
+    order: Array  # int32 or int64, (entries,): each one's position in `listed_grades`
+    listed_grades: Array | None  # float64; None where every grade is 1
     deepest: int  # no rank is greater
     threshold: float = 0.0  # reductions pass over the entries of a lower grade
+    _: KW_ONLY
+    ties: Ties | None = None  # if set, sums are means over the orders within the tie groups
+    known_queries: Array | None = None  # `query_of_entry`, where the ranker had it already
 
     @property
     def size(self) -> int:
@@ -53,144 +210,320 @@ class RankedEntries:
     def queries(self) -> int:
         return int(self.offsets.shape[0]) - 1
 
-    @cached_property
+    @property
+    @derived
+    def entries(self) -> Array:
+        """0, 1, 2, … for the entries."""
+        return self.backend.arange(self.size)
+
+    @property
+    @derived
+    def query_of_entry(self) -> Array:
+        if self.known_queries is not None:
+            return self.backend.cast(self.known_queries, "int64")
+        if self.backend.has_cheap_reads:
+            return self.spread(self.backend.arange(self.queries))
+        return self.backend.search(self.offsets[1:], self.entries, "right")
+
+    @property
+    @derived
     def grades(self) -> Array | None:
+        """Each entry's grade, or None where all are 1."""
         listed = self.listed_grades
         return None if listed is None else self.backend.take(listed, self.order)
 
+    @property
+    @derived
+    def group_keys(self) -> Array:
+        """For each entry, an ascending int64 key that only those of its tie group share."""
+        starts = self.ranks if self.ties is None else self.ties.start
+        return self.query_of_entry * (self.deepest + 1) + starts
+
+    @property
+    @derived
+    def group_bounds(self) -> tuple[Array, Array]:
+        """For each entry, its tie group's first entry and the one after its last."""
+        return self.backend.equal_ranges(self.group_keys)
+
+    @property
+    @derived
+    def group_stops(self) -> Array:
+        """For each entry, the rank after its tie group's last."""
+        assert self.ties is not None
+        return self.ties.start + self.ties.size
+
+    @property
+    @derived
+    def tied_queries(self) -> tuple[Array, RankedEntries] | None:
+        """A mask of the queries with a tied entry, and their entries; None if there are none."""
+        assert self.ties is not None
+        backend = self.backend
+        tied = backend.positions(self.ties.size > 1)
+        if not tied.shape[0]:
+            return None
+        tied_before = backend.search(tied, self.offsets)
+        has_tie = tied_before[1:] > tied_before[:-1]
+        if backend.xp.all(has_tie):
+            return has_tie, self.changed(ties=self.ties)  # a copy, since `self` would be a cycle
+        return has_tie, self.select(backend.positions(self.spread(has_tie)))
+
     def grades_or_ones(self) -> Array:
         return self.backend.full(self.size, 1.0) if self.grades is None else self.grades
+
+    def reaches_threshold(self) -> Array | None:
+        """A mask of the entries that count, or None if all do."""
+        return self.grades_or_ones() >= self.threshold if self.threshold else None
 
     def spread(self, per_query: Array) -> Array:
         """Each query's value, once for each of its entries. A lone value stands for all."""
         if per_query.shape[0] == 1 and self.queries > 1:
             return per_query
-        return self.backend.repeat(per_query, self.offsets, self.size)
+        if self.backend.has_cheap_reads:
+            return self.backend.repeat(per_query, self.offsets, self.size)
+        return self.backend.take(per_query, self.query_of_entry)
 
     def floats(self, values: Array) -> Array:
         return self.backend.cast(values, "float64")
 
+    def operand(self, integers: Array) -> Array:
+        """Integers for arithmetic with float64 values."""
+        return self.floats(integers)
+
     def sum_per_query(self, values: Array) -> Array:
         return self.backend.segment_sum(self.floats(values), self.offsets)
 
-    def running_counts(self, chosen: Array) -> Array:
-        """For each entry, the int64 total of `chosen` over its query so far, itself included."""
-        totals = self.backend.totals(chosen)
-        return totals[1:] - self.spread(self.backend.take(totals, self.offsets[:-1]))
+    def in_fixed_point(self, values: Array, highest: float) -> tuple[Array, float]:
+        """Values from 0 to `highest` as int64 multiples of a unit, and that unit.
 
-    def grades_before(self, entries: Array, query_offsets: Array, highest_grade: float) -> Array:
-        """The sum of its query's grades before each of these entries, which ascend.
-
-        `query_offsets` says where each query's share of them begins.
+        One running total of them serves all queries. It is exact even if it wraps around, so a
+        query's value does not depend on which others share its block.
         """
-        backend, xp, grades = self.backend, self.backend.xp, self.grades_or_ones()
-        grades = backend.mask(grades, grades >= self.threshold) if self.threshold else grades
-        cuts = xp.sort(xp.concat([self.offsets, entries]), stable=True)
-        # One running total serves all queries. In fixed point it is exact, even if it wraps
-        # around, so a query's value does not depend on which others share its block.
-        unit = 2.0 ** (math.frexp(max(highest_grade, 1.0))[1] + self.deepest.bit_length() - 62)
-        totals = backend.totals(
-            backend.cast(backend.segment_sum(grades, cuts) / unit + 0.5, "int64")
-        )
-        at_start = backend.take(totals, backend.search(cuts, self.offsets[:-1]))
-        reached = backend.take(totals, backend.search(cuts, entries))
-        return (
-            self.floats(reached - backend.repeat(at_start, query_offsets, entries.shape[0])) * unit
+        unit = 2.0 ** (math.frexp(max(highest, 1.0))[1] + self.deepest.bit_length() - 62)
+        return self.backend.cast(values / unit, "int64"), unit
+
+    def at_query_start(self, totals: Array) -> Array:
+        """For each entry, what running `totals` over all entries were where its query began."""
+        return self.spread(self.backend.take(totals, self.offsets[:-1]))
+
+    def select(self: Self, entries: Array) -> Self:
+        """Only these entries, which ascend. The other items stay in place, as irrelevant ones."""
+        take = self.backend.take
+        return self.changed(
+            offsets=self.backend.search(entries, self.offsets),
+            ranks=take(self.ranks, entries),
+            order=take(self.order, entries),
+            ties=self.ties and Ties(take(self.ties.start, entries), take(self.ties.size, entries)),
+            known_queries=None,
         )
 
     def changed(self: Self, **fields: Any) -> Self:
-        """As `dataclasses.replace`, at a tenth of its cost."""
-        own = vars(self)
-        found = object.__new__(type(self))
-        vars(found).update({name: own[name] for name in self.__dataclass_fields__}, **fields)
-        return found
-
-
-def gains(xp: Any, grades: Array, factor: Factor) -> Array:
-    """The grades, or 2^grade − 1: exact for whole grades, and not 0 for tiny ones."""
-    if factor == Factor.GRADE:
-        return grades
-    return xp.where(grades < 1, xp.expm1(grades * math.log(2)), 2.0**grades - 1)
-
-
-def sum_terms(entries: RankedEntries, weigh: Callable[[Array], Array], terms: Terms) -> Array:
-    """`Reducer.sum`, where `weigh` gives the weights of some ranks, and 0 for rank 0."""
-    backend, offsets, ranks, factor = entries.backend, entries.offsets, entries.ranks, terms.factor
-    is_graded = entries.listed_grades is not None
-    counts = entries.grades_or_ones() >= entries.threshold if entries.threshold else None
-    chosen = None
-    if terms.only and (is_graded or terms.only != 1):
-        chosen = backend.positions(entries.grades_or_ones() == terms.only)
-        offsets = backend.search(chosen, offsets)
-
-    def of_chosen(values: Array) -> Array:
-        return values if chosen is None else backend.take(values, chosen)
-
-    ranks = of_chosen(ranks)
-    if terms.last is not None:
-        last = backend.cast(backend.xp.minimum(terms.last, backend.constant(2.0**31 - 1)), "int32")
-        last = last if last.shape[0] == 1 else backend.repeat(last, offsets, ranks.shape[0])
-        ranks = backend.mask(ranks, ranks <= last)
-    values = weigh(ranks)
-    if factor == Factor.GRADES_SO_FAR and is_graded:
-        through = (backend.arange(entries.size) if chosen is None else chosen) + 1
-        values *= entries.grades_before(through, offsets, terms.highest_grade)
-    elif factor >= Factor.HITS:
-        if counts is None:
-            hits = backend.arange(entries.size) - entries.spread(entries.offsets[:-1] - 1)
-        else:
-            hits = entries.running_counts(counts)
-        values *= entries.floats(of_chosen(hits))
-    elif factor != Factor.ONE and is_graded:
-        values *= gains(backend.xp, of_chosen(entries.grades), factor)
-    values = values if counts is None else backend.mask(values, of_chosen(counts))
-    return backend.segment_sum(values, offsets)
-
-
-class Terms(NamedTuple):
-    """Per query, the sum of `weights[rank]` times the factor, over the ranks up to `last`."""
-
-    weights: Array  # as long as the ranks up to `last` need; entry 0 is 0
-    last: Array | None  # float64: one a query, or one for all; None for every rank
-    factor: Factor
-    only: float  # if not 0, only the entries of exactly this grade are summed
-    highest_grade: float  # needed for GRADES_SO_FAR alone
+        """A copy with these fields replaced: `dataclasses.replace`, at a tenth of its cost."""
+        vars(self).setdefault("_derived", {})
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self), **fields)
+        if not _KEEPS_DERIVED.issuperset(fields):
+            vars(copy)["_derived"] = {}
+        return copy
 
 
 class Reducer:
+    """The reductions in the array library's operations. None waits for a GPU."""
+
     def sum(self, entries: RankedEntries, terms: Terms) -> Array:
-        return sum_terms(entries, partial(entries.backend.take, terms.weights), terms)
+        """Per query, the float64 sum of the terms."""
+        if entries.ties is None:
+            return _sum_in_order(entries, terms)
+        if not entries.backend.has_cheap_reads:
+            return _mean_sum(entries, terms)
+        sums = _sum_in_order(entries, terms)
+        if entries.tied_queries is None:
+            return sums
+        has_tie, tied = entries.tied_queries
+        means = _mean_sum(tied.changed(threshold=entries.threshold), terms)
+        return entries.backend.xp.where(has_tie, means, sums)
 
     def end_rank(self, entries: RankedEntries, is_last: bool, least: Array) -> Array:
         """Per query, the rank of its first or last entry as float64, or `least` if that is more.
 
-        `least` holds one value a query, or one for all.
+        `least` holds one value a query, or one for all. Ties go to the lower item.
         """
-        backend, xp, offsets = entries.backend, entries.backend.xp, entries.offsets
+        backend, xp = entries.backend, entries.backend.xp
         if not entries.size:
             return xp.maximum(backend.full(entries.queries, 0.0), least)
-        if entries.threshold:
-            totals = backend.totals(entries.grades_or_ones() >= entries.threshold)
-            offsets = backend.take(totals, offsets)
-        exists = offsets[1:] > offsets[:-1]
-        entry = offsets[1:] - 1 if is_last else offsets[:-1]
-        if entries.threshold:
-            entry = backend.search(totals[1:], entry, "right")
-        rank = backend.mask(backend.take(entries.ranks, backend.mask(entry, exists)), exists)
+        entry, exists, _ = _end_entries(entries, is_last)
+        rank = backend.mask(backend.take(entries.ranks, entry), exists)
         return xp.maximum(entries.floats(rank), least)
+
+    def end_group(self, entries: RankedEntries, is_last: bool) -> tuple[Array, Array, Array]:
+        """Per query, the tie group of its first or last entry, as three arrays of whole numbers.
+
+        They are its first rank, its size, and how many entries it holds. All three are 0 for a
+        query with no entry.
+        """
+        assert entries.ties is not None
+        backend, take, offsets = entries.backend, entries.backend.take, entries.offsets
+        if not entries.size:
+            zeros = backend.full(entries.queries, 0.0)
+            return zeros, zeros, zeros
+        entry, exists, totals = _end_entries(entries, is_last)
+        key = take(entries.group_keys, entry)
+        if is_last:
+            first, stop = backend.search(entries.group_keys, key), offsets[1:]
+        else:
+            first, stop = offsets[:-1], backend.search(entries.group_keys, key, "right")
+        count = stop - first if totals is None else take(totals, stop) - take(totals, first)
+        start, size = take(entries.ties.start, entry), take(entries.ties.size, entry)
+        return backend.mask(start, exists), backend.mask(size, exists), backend.mask(count, exists)
 
     def count_tied(self, entries: RankedEntries, ties: Ties, last: Array | None) -> Array:
         """How many entries' groups start by rank `last`, and how many of those are tied.
 
         As float64, in two equal halves that are each to be summed.
         """
-        xp, is_tied = entries.backend.xp, ties.size > 1
-        backend = entries.backend
-        if last is None and not backend.on_gpu:
+        backend, xp, is_tied = entries.backend, entries.backend.xp, ties.size > 1
+        if last is None and backend.has_cheap_reads:
             return backend.asarray(np.array([entries.size, int(xp.count_nonzero(is_tied))], float))
         if last is None:
             is_within = backend.full(entries.size, True, "bool")
         else:
-            is_within = ties.start <= entries.spread(backend.cast(last, "int32"))
-        counts = [xp.count_nonzero(of) for of in (is_within, is_within & is_tied)]
+            is_within = entries.operand(ties.start) <= entries.spread(last)
+        counts = [xp.count_nonzero(is_within), xp.count_nonzero(is_within & is_tied)]
         return entries.floats(xp.stack(counts))
+
+
+def _end_entries(entries: RankedEntries, is_last: bool) -> tuple[Array, Array, Array | None]:
+    """Each query's first or last entry that reaches the threshold (or 0), and whether it has one.
+
+    Under a threshold, the running count of such entries comes too.
+    """
+    backend, offsets, totals = entries.backend, entries.offsets, None
+    if (counts := entries.reaches_threshold()) is not None:
+        totals = backend.totals(counts)
+        offsets = backend.take(totals, offsets)
+    exists = offsets[1:] > offsets[:-1]
+    if totals is None:
+        entry = offsets[1:] - 1 if is_last else offsets[:-1]
+    elif is_last:
+        entry = backend.search(totals[1:], offsets[1:])
+    else:
+        entry = backend.search(totals[1:], offsets[:-1], "right")
+    return backend.mask(entry, exists), exists, totals
+
+
+class _Summed:
+    """The entries whose terms are summed: all, or just those of the grade `only`.
+
+    Where finding those would make a GPU report their number, the others' terms are masked instead.
+    """
+
+    def __init__(self, entries: RankedEntries, only: float) -> None:
+        self._entries, self._backend = entries, entries.backend
+        self._offsets, self._positions = entries.offsets, None
+        self._is_summed = self.counts = entries.reaches_threshold()
+        if only and (entries.listed_grades is not None or only != 1):
+            self._is_summed = entries.grades_or_ones() == only
+            if self.counts is not None:
+                self._is_summed &= self.counts
+            if self._backend.has_cheap_reads:
+                self._positions, self._is_summed = self._backend.positions(self._is_summed), None
+                self._offsets = self._backend.search(self._positions, entries.offsets)
+
+    def pick(self, values: Array) -> Array:
+        """Their part of an array that has one value an entry."""
+        return values if self._positions is None else self._backend.take(values, self._positions)
+
+    def spread(self, per_query: Array) -> Array:
+        """Each query's value, once for each of them. A lone value stands for all."""
+        if per_query.shape[0] == 1:
+            return per_query
+        if self._positions is None:
+            return self._entries.spread(per_query)
+        return self._backend.repeat(per_query, self._offsets, self._positions.shape[0])
+
+    def total(self, terms: Array) -> Array:
+        """Per query, the sum of their terms."""
+        if self._is_summed is not None:
+            terms = self._backend.mask(terms, self._is_summed)
+        return self._backend.segment_sum(terms, self._offsets)
+
+
+def _credits(
+    entries: RankedEntries, terms: Terms, counts: Array | None
+) -> tuple[Array | None, float]:
+    """What each entry adds to a running factor, in multiples of a unit; None where all add 1."""
+    if terms.factor == Factor.HITS or entries.grades is None:
+        return None if counts is None else entries.backend.cast(counts, "int64"), 1.0
+    grades = entries.grades if counts is None else entries.backend.mask(entries.grades, counts)
+    return entries.in_fixed_point(grades, terms.highest_grade)
+
+
+def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
+    """`Reducer.sum` with every entry at its own rank."""
+    backend, xp, operand = entries.backend, entries.backend.xp, entries.operand
+    summed = _Summed(entries, terms.only)
+    ranks, unit = summed.pick(entries.ranks), 1.0
+    if terms.last is not None:
+        ranks = backend.mask(ranks, ranks <= summed.spread(backend.cast(terms.last, "int32")))
+    if terms.weights is None:
+        weights = terms.formula(xp, entries.floats(ranks))
+        values = xp.where(ranks > 0, weights, backend.constant(0.0))
+    else:
+        values = backend.take(terms.weights, ranks)
+    if terms.factor >= Factor.HITS:
+        credits, unit = _credits(entries, terms, summed.counts)
+        if credits is None:
+            so_far = summed.pick(entries.entries) - summed.spread(entries.offsets[:-1] - 1)
+        else:
+            totals = backend.totals(credits)
+            at_start = backend.take(totals, entries.offsets[:-1])
+            so_far = summed.pick(totals[1:]) - summed.spread(at_start)
+        values *= operand(so_far)
+    elif terms.factor != Factor.ONE and entries.grades is not None:
+        values *= gains(xp, summed.pick(entries.grades), terms.factor)
+    return summed.total(values) if unit == 1 else summed.total(values) * unit
+
+
+def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
+    """`Reducer.sum` as the mean over the orders within the tie groups."""
+    assert entries.ties is not None
+    backend, xp, operand = entries.backend, entries.backend.xp, entries.operand
+    summed = _Summed(entries, terms.only)
+    start, stop = summed.pick(entries.ties.start), summed.pick(entries.group_stops)
+    size = operand(summed.pick(entries.ties.size))
+    if terms.last is not None:
+        limit = summed.spread(backend.cast(terms.last + 1, "int32"))
+        start, stop = xp.minimum(start, limit), xp.minimum(stop, limit)
+    deepest = entries.deepest if terms.weights is None else terms.weights.shape[0] - 1
+
+    def over_group(weight: Weight) -> Array:
+        if weight is unit_weight and terms.last is None:
+            return size
+        rough = not backend.has_cheap_reads
+        return sum_between(backend, weight, start, stop, deepest, rough)
+
+    if terms.factor < Factor.HITS:
+        values = entries.floats(over_group(terms.formula)) / size
+        if terms.factor != Factor.ONE and entries.grades is not None:
+            values *= gains(xp, summed.pick(entries.grades), terms.factor)
+        return summed.total(values)
+
+    # At its group's first rank, an entry's factor is `leading`: its own credit and that of the
+    # earlier groups. Each step down puts an equal share of its group's `others` above it.
+    credits, unit = _credits(entries, terms, summed.counts)
+    first, after_last = (summed.pick(edge) for edge in entries.group_bounds)
+    if credits is None:
+        with_own, at_end, at_start = first + 1, after_last, entries.offsets[:-1]
+    else:
+        totals = backend.totals(credits)
+        with_own = backend.take(totals, first) + summed.pick(credits)
+        at_end = backend.take(totals, after_last)
+        at_start = backend.take(totals, entries.offsets[:-1])
+    leading, others = with_own - summed.spread(at_start), at_end - with_own
+    del with_own, at_end
+    weights = entries.floats(over_group(terms.formula))
+    values = over_group(times_rank(terms.formula)) - operand(start) * weights
+    values /= xp.maximum(size - 1, operand(backend.constant(1, "int32")))
+    values *= operand(others)
+    values += operand(leading) * weights
+    values /= size
+    return summed.total(values) if unit == 1 else summed.total(values) * unit

@@ -18,7 +18,7 @@ _RULES_OF_POOLED: dict[TieRule, TieRule] = {"best": "worst", "worst": "best"}
 
 
 def drop_entries(ranking: Ranking, is_dropped: Array, kept_count: int | None) -> Ranking:
-    """As if those items were not there. Told `kept_count`, a GPU need not report it."""
+    """The ranking as if those items were not there. Told `kept_count`, a GPU need not report it."""
     assert ranking.ties is not None
     backend, take = ranking.backend, ranking.backend.take
     entries = backend.positions(~is_dropped, kept_count)
@@ -33,7 +33,7 @@ def drop_entries(ranking: Ranking, is_dropped: Array, kept_count: int | None) ->
 
 
 def keep_only_entries(ranking: Ranking) -> Ranking:
-    """As if no other item were there."""
+    """The ranking as if no other item were there."""
     (first, stop), before = ranking.group_bounds, ranking.spread(ranking.offsets[:-1])
     ranks, start, size = (
         ranking.backend.cast(values, "int32")
@@ -43,26 +43,34 @@ def keep_only_entries(ranking: Ranking) -> Ranking:
 
 
 def count_tied(ranking: Ranking, depth: Depth) -> Array:
-    """As `Reducer.count_tied`, within the depth, however far beyond it the ranker went."""
+    """Count the entries within the depth and the tied ones, as `Reducer.count_tied` does.
+
+    A tie group that straddles the depth counts whole, and nothing beyond it counts, however far
+    the ranker went.
+    """
     assert ranking.ties is not None
-    reducer, last = ranking.reducer, None
-    if not depth.is_whole:
-        last = ranking.backend.constant(float(depth.rank))
-        if depth.to_r is not None:
-            to_r = ranking.known(relevant_count, depth.to_r)
-            last = ranking.backend.xp.maximum(to_r, last) if depth.rank else to_r
-        ends = [(threshold, False) for threshold in depth.to_first]
-        for threshold, is_last in ends if depth.to_last is None else [*ends, (depth.to_last, True)]:
-            last = reducer.end_rank(ranking.changed(threshold=threshold), is_last, last)
+    backend, reducer = ranking.backend, ranking.reducer
+    if depth.is_whole:
+        return reducer.count_tied(ranking, ranking.ties, None)
+    last = backend.constant(float(depth.rank))
+    if depth.to_r is not None:
+        to_r = ranking.known(relevant_count, depth.to_r)
+        last = backend.xp.maximum(to_r, last) if depth.rank else to_r
+    for threshold in depth.to_first:
+        last = reducer.end_rank(ranking.at_least(threshold), False, last)
+    if depth.to_last is not None:
+        last = reducer.end_rank(ranking.at_least(depth.to_last), True, last)
     return reducer.count_tied(ranking, ranking.ties, last)
 
 
 def apply_tie_rule(ranking: Ranking, rule: TieRule) -> Ranking:
+    """The ranking that metrics see. It keeps its `ties` only if they are to be averaged."""
     assert ranking.ties is not None
     backend, ties = ranking.backend, ranking.ties
-    if rule in ("average", "middle"):
-        ties = Ties(*(backend.cast(values, "int64") for values in ties))
-        return ranking.changed(ties=ties, takes_middle=rule != "average")
+    if rule == "average":
+        return ranking
+    if rule == "middle":
+        return ranking.changed(takes_middle=True)
     if rule == "first":
         return ranking.changed(ties=None)
     entries, (first, stop) = ranking.entries, ranking.group_bounds
@@ -106,6 +114,7 @@ def order_items(
 
 
 def without_ignored(ranking: Ranking, graded: GradedProbes) -> Ranking:
+    """The ranking as if the ignored items were not there."""
     if graded.ignored_counts is None or not (ignored := int(graded.ignored_counts.sum())):
         return ranking
     kept = ranking.size - ignored if ranking.size == graded.probes.size else None
@@ -121,7 +130,11 @@ def surrounded(
     judged_only: bool,
     rule: TieRule,
 ) -> Ranking:
-    """The relevant entries, with their `Surroundings`. The tie rule is not yet applied to them."""
+    """The relevant entries, with their `Surroundings`. The tie rule is not yet applied to them.
+
+    `lengths` counts each query's items. `lists_judged` says that only the probes are judged, as in
+    qrels, and not every item but the pooled ones, as in a matrix.
+    """
     backend, everything = ranking.backend, ranking
     ranking, pooled = without_ignored(ranking, graded), None
     has_kinds = graded.kinds is not None and judged_counts is not None

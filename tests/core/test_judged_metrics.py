@@ -333,7 +333,6 @@ def test_other_tools_names_are_spellings_of_ours(theirs, ours):
         "NERR",
         "max_rank",
         "F2",
-        "hits",
         "mAP_50",
         "AUPR",
         "ARP",
