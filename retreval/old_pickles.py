@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, TypeAlias
 
 State: TypeAlias = dict[str, Any]  # an object's fields, as they were pickled
+
+_VERSION = "0.1.0"  # of every release whose pickles did not say
 
 # For each module that has gone: where its names are now.
 _MOVED: dict[str, dict[str, str]] = {
@@ -24,6 +27,11 @@ _MOVED: dict[str, dict[str, str]] = {
     ),
     "metrics.counts": dict.fromkeys(["precision", "recall"], "old_pickles:_Code"),
     "metrics.metric": {"Definition": "old_pickles:_Code", "Metric": "metrics.registry:Metric"},
+    "comparison": {},
+    "comparison.paper_table": {
+        "PaperTable": "results.paper:PaperTable",
+        "_Column": "results.paper:Column",
+    },
     "records": {},
     "records.findings": {
         "Contest": "results.significance:MetricComparison",
@@ -99,9 +107,26 @@ def _metric(state: State) -> object:
     return _find("metrics.registry:Metric")(definition, **chosen)
 
 
+def _direction(state: State) -> object:
+    return _find("results.result:Direction")(values=state.pop("figures"), **state)
+
+
 def _result(state: State) -> object:
-    fields = [state[name] for name in ("_settings", "_directions", "_queries", "engine")]
-    return _find("results.result:Result")(*fields)
+    # `replace` drops the fields that Settings no longer has.
+    settings = replace(state["_settings"], version=state["_settings"].version or _VERSION)
+    return _find("results.result:Result")(
+        settings, state["_directions"], state["_queries"], state["engine"]
+    )
+
+
+def _report(state: State) -> object:
+    return _find("results.report:Report")(state["_results"], state["_method"], state["_contests"])
+
+
+def _paper_table(state: State) -> object:
+    return _find("results.paper:PaperTable")(
+        state["_systems"], state["_columns"], state["_digits"], state["_notes"]
+    )
 
 
 def _relevance(state: State) -> object:
@@ -120,4 +145,11 @@ def _relevance(state: State) -> object:
 
 
 # The classes whose fields have changed, and what rebuilds each from its old ones.
-_REBUILDERS = {"Metric": _metric, "Result": _result, "Relevance": _relevance}
+_REBUILDERS = {
+    "Direction": _direction,
+    "Metric": _metric,
+    "PaperTable": _paper_table,
+    "Relevance": _relevance,
+    "Report": _report,
+    "Result": _result,
+}

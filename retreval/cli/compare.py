@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..choices import TESTS
+from ..errors import InputError, argument
+from ..results.render import Style
 from .flags import (
+    CHECKS,
     DEFINITION,
     ENGINE,
-    OUTPUT,
     RELEVANCE,
     RESCORING_HELP,
     SIMILARITY,
@@ -20,8 +24,13 @@ from .flags import (
     given,
     option,
 )
-from .printing import deliver_report, tell
+from .output import OUTPUT, printing, tell, write_plot
 from .torchrun import on_first_rank
+
+if TYPE_CHECKING:
+    from ..results.report import Report
+
+_WORSE = 3  # the exit status; 1 and 2 are errors
 
 _EMBEDDINGS = [
     option(
@@ -39,7 +48,37 @@ _RESCORING = [
         "more, give one for all, or one for each, where none leaves a system plain.",
     )
 ]
-_NAMES = [option("--name", multiple=True, help="One for each system.  [default: the file's name]")]
+_NAMES = [
+    option("--name", multiple=True, help="One for each system.  [default: the file's name]"),
+    option("--directions", nargs=2, metavar="ROWS COLUMNS", help="Their names, such as V→T T→V."),
+]
+_DETAILS = [
+    option(
+        "--by",
+        metavar="FILE",
+        help="Break the differences down by one label a query; with --epic, a column.",
+    ),
+    option(
+        "--changed",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="List the N queries that lose most on the first metric, and the N that gain most.",
+    ),
+]
+_GATE = [
+    option(
+        "--fail-if-worse",
+        is_flag=True,
+        help=f"Exit with status {_WORSE} if a system is significantly worse than --baseline, or "
+        "else than the first system, on any metric.",
+    ),
+    option(
+        "--tolerance",
+        type=float,
+        metavar="LOSS",
+        help="A loss up to this passes. It is a fraction, even with --percent.  [default: 0]",
+    ),
+]
 _METHOD = [
     option("--test", choices=TESTS, default="t", show_default=True, help="The paired test."),
     option("--alpha", default=0.05, show_default=True, help="The level of significance."),
@@ -57,9 +96,9 @@ _PAIRS = [
 @command_with(
     relevance=RELEVANCE,
     embeddings_in_place_of_scores=_EMBEDDINGS,
-    definition=DEFINITION + _RESCORING,
-    test=_METHOD + _PAIRS,
-    output=_NAMES + OUTPUT,
+    definition=DEFINITION + _RESCORING + CHECKS,
+    test=_METHOD + _PAIRS + _GATE,
+    output=_NAMES + OUTPUT + _DETAILS,
     text_files=TEXT,
     engine=ENGINE,
 )
@@ -73,33 +112,104 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     \b
       retreval compare old.npy new.npy --relevance relevance.npy -m mAP
       retreval compare old.npy new.npy --epic annotations/ --groups participant_id
+      retreval compare old.npy new.npy --epic annotations/ --by verb_class --changed 5
       retreval compare old.json new.json --format latex
+      retreval compare main.json branch.json --fail-if-worse --tolerance 0.005
       retreval compare scores.npy --relevance relevance.npy -m mAP --rescore csls
     """
     from ..distributed import evaluate, together
     from ..results.compare import compare, settle_method
+    from ..results.render import direction_names
     from ..results.result import Result
     from .inputs import Files, System, blaming, embedding_systems, note_on_epic
     from .output import check_outputs
     from .systems import as_asked, baseline_among, name_systems, with_rescoring
 
     method = settle_method(**given(flags, _METHOD))._asdict()
+    direction_names(flags["directions"])
+    tolerance = _check_tolerance(flags)
     files = Files(**given(flags, RELEVANCE, TEXT), protocol=flags["protocol"])
     listed = [*map(System, paths), *embedding_systems(**given(flags, _EMBEDDINGS))]
     systems = name_systems(with_rescoring(listed, flags["rescore"]), flags["name"])
     method["baseline"] = baseline_among(systems, flags["baseline"])
+    if flags["fail_if_worse"] and method["baseline"] is None:
+        method["baseline"] = next(iter(systems))
     inputs = [path for system in listed for path in (system.path, system.items)]
-    on_first_rank(lambda: check_outputs([*inputs, flags["groups"], *files.paths()], flags))
-    groups = None if flags["groups"] is None else together(lambda: files.groups(flags["groups"]))
-    definition, results = given(flags, DEFINITION), {}
+    inputs += [flags["groups"], flags["by"], *files.paths()]
+    on_first_rank(lambda: check_outputs(inputs, flags))
+    groups, by = (
+        None if source is None else together(partial(files.groups, source))
+        for source in (flags["groups"], flags["by"])
+    )
+
+    results = {}
     for name, system in systems.items():
         with blaming(system.path):
             scores = together(partial(files.scores, system))
             if isinstance(scores, Result):
-                results[name] = as_asked(scores, definition)
+                results[name] = as_asked(scores, given(flags, DEFINITION))
                 continue
             judgments = together(partial(files.judgments, scores))
-            results[name] = evaluate(scores, **judgments, **definition, **given(flags, ENGINE))
+            results[name] = evaluate(scores, **judgments | given(flags, DEFINITION, CHECKS, ENGINE))
     if note := note_on_epic(files, results[name]):
         tell("Note", note)
-    on_first_rank(lambda: deliver_report(compare(results, **method, groups=groups), flags))
+
+    losses: list[str] = []
+
+    def conclude() -> None:
+        report = compare(results, **method, groups=groups, names=flags["directions"])
+        _deliver(report, flags, by)
+        if flags["fail_if_worse"]:
+            losses.extend(_significant_losses(report, tolerance))
+
+    on_first_rank(conclude)
+    for loss in losses:
+        tell("Worse", loss)
+    if losses:
+        click.get_current_context().exit(_WORSE)
+
+
+def _check_tolerance(flags: Mapping[str, Any]) -> float:
+    tolerance = flags["tolerance"]
+    if tolerance is None:
+        return 0.0
+    if not flags["fail_if_worse"]:
+        raise InputError("--tolerance says how large a loss --fail-if-worse lets pass. Add that.")
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"--tolerance is {tolerance}, but must be 0 or more, such as 0.005.")
+    return tolerance
+
+
+def _deliver(report: Report, flags: Mapping[str, Any], groups: object) -> None:
+    """Print the report with the details asked for, and draw it."""
+    from .. import plots
+    from ..results.queries import changed_detail, group_differences_detail
+    from .scoring import where_groups_fit
+
+    style, details, frames = Style(flags["percent"]), [], {}
+    if groups is not None:
+        frames = where_groups_fit(
+            report.sides, lambda side: report.break_down(groups, side, argument("by"))
+        )
+        details.append(group_differences_detail(report, frames, style))
+    if flags["changed"] is not None:
+        details.append(changed_detail(report, flags["changed"], style))
+    with printing(report, flags["format"], flags["percent"], details):
+        if flags["plot"] is not None:
+            by_group = next(iter(frames.values()), None)
+            figure = plots.differences(report) if by_group is None else plots.groups(by_group)
+            write_plot(figure, flags["plot"])
+
+
+def _significant_losses(report: Report, tolerance: float) -> list[str]:
+    """Describe each significant loss to the baseline that is larger than the tolerance."""
+    losses = []
+    for name, metric, side, comparison in report.each_comparison():
+        for (new, old), difference in comparison.differences.items():
+            loss = difference.mean if metric.definition.is_rank else -difference.mean
+            if difference.significant and loss > tolerance:
+                losses.append(
+                    f"{report.systems[new]} loses {loss:.4g} to {report.systems[old]} on "
+                    f"{report.label(name, side)} (adjusted p = {difference.adjusted_p_value:.2g})."
+                )
+    return losses

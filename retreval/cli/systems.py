@@ -9,6 +9,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
+from ..choices import SIDES
 from ..errors import InputError, argument, some
 from ..metrics import parse_metrics
 from ..results.result import Result, find_metric
@@ -17,6 +18,7 @@ from .rescoring import PLAIN, parse_rescoring
 
 
 def with_rescoring(systems: Sequence[System], methods: Sequence[str]) -> list[System]:
+    """Give each system its --rescore. A single system is listed plain, and once for each."""
     for method in methods:
         parse_rescoring(method)
     chosen = [None if method.strip().lower() == PLAIN else method for method in methods] or [None]
@@ -31,7 +33,7 @@ def with_rescoring(systems: Sequence[System], methods: Sequence[str]) -> list[Sy
 
 
 def name_systems(systems: Sequence[System], names: Sequence[str]) -> dict[str, System]:
-    """Each under the name given, or under the least of its path that tells it from the others."""
+    """Name each system as given, or by the least of its path that tells it from the others."""
     if len(systems) < 2:
         raise InputError(
             "A comparison needs two SCORES files or more, or as many sets of embeddings, but got "
@@ -58,6 +60,7 @@ def name_systems(systems: Sequence[System], names: Sequence[str]) -> dict[str, S
 
 
 def shortest_ends(paths: Sequence[str]) -> list[str]:
+    """Return the last parts of each path: as few as tell the paths apart."""
     parts = [Path(path).parts for path in paths]
     for depth in range(1, max(2, *map(len, parts)) + 1):
         ends = [str(Path(*path[-depth:])) for path in parts]
@@ -67,31 +70,34 @@ def shortest_ends(paths: Sequence[str]) -> list[str]:
 
 
 def baseline_among(systems: Mapping[str, System], given: str | None) -> str | None:
-    """By its name or its path."""
+    """Return the name of the system that --baseline gives by its name or its path."""
     if given is None or given in systems:
         return given
-    if (
-        name := next((name for name, system in systems.items() if system.path == given), None)
-    ) is None:
-        raise InputError(f"--baseline is {given!r}, but must be one of {some(systems, 20)}.")
-    return name
+    for name, system in systems.items():
+        if system.path == given:
+            return name
+    raise InputError(f"--baseline is {given!r}, but must be one of {some(systems, 20)}.")
 
 
 def as_asked(saved: Result, definition: Mapping[str, Any]) -> Result:
-    """With only the metrics and direction asked for. Its other settings cannot be changed."""
-    outcome = saved
-    settings, directions = outcome.settings, outcome.directions
+    """Return a saved result with only the metrics and direction that the flags ask for.
+
+    Its other settings cannot be changed, so a flag that differs from them is refused.
+    """
+    settings, directions = saved.settings, saved.directions
     for name, value in definition.items():
-        if name not in ("metrics", "direction") and value not in (None, getattr(settings, name)):
+        held = getattr(settings, name, value)
+        if name not in ("metrics", "direction") and value not in (None, held):
             raise InputError(
                 "This result was saved with another ",
                 argument(name),
-                f", {getattr(settings, name)}. Leave that flag out, or score it again.",
+                f", {held}. Leave that flag out, or score it again.",
             )
     if definition["metrics"] is not None:
         names = parse_metrics(definition["metrics"])
         settings = replace(settings, metrics={name: find_metric(settings, name) for name in names})
-    if definition["direction"] in ("rows", "columns"):
-        side = outcome.side(definition["direction"])
-        settings, directions = replace(settings, directions=(side,)), {side: directions[side]}
+    if definition["direction"] in SIDES:
+        side = saved.side(definition["direction"])
+        settings = replace(settings, directions=(side,))
+        directions = {side: directions[side]}
     return Result(settings, directions, saved.queries, saved.engine)

@@ -19,30 +19,33 @@ from ..results.result import Direction, Result
 from .writing import replacing
 
 FORMAT = 2
-_CHECKSUMS = ("checksums", "id_checksums", "judged_checksums")
 _SWITCHES = {"yes": True, "no": False}
+_CHOICES = {
+    "protocol": ("none", *PROTOCOL_NAMES),
+    "direction": DIRECTIONS,
+    "ties": TIE_RULES,
+    "empty": EMPTY_RULES,
+    "missing": MISSING_RULES,
+}
 
 
 def write_result(result: Result, path: str) -> None:
-    outcome = result
-    content = outcome.to_dict()
-    if all(found.per_query for found in outcome.directions.values()):
-        ids = {side: outcome.queries.ids(side) for side in SIDES}
-        content |= {
-            "format": FORMAT,
-            "ids": {
-                side: None if own is None else list(map(str, own)) for side, own in ids.items()
-            },
-            "directions": {
-                side: _direction_dict(found) for side, found in outcome.directions.items()
-            },
+    """Write a result whole: as format 2, unless it is only a summary."""
+    content = result.to_dict()
+    if result.is_whole:
+        content["format"] = FORMAT
+        content["ids"] = {side: _listed_ids(result.queries.ids(side)) for side in SIDES}
+        content["directions"] = {
+            side: _direction_dict(direction) for side, direction in result.directions.items()
         }
+        if result.queries.query_of_row is not None:
+            content["query_of_row"] = result.queries.query_of_row.tolist()
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def is_ours(content: dict[str, Any]) -> bool:
-    """A run or qrels has an object or a list under every key."""
+    """Whether this JSON is retreval's output. A run or qrels has a collection under every key."""
     return any(
         key in content and not isinstance(content[key], dict | list)
         for key in ("format", "signature")
@@ -50,6 +53,7 @@ def is_ours(content: dict[str, Any]) -> bool:
 
 
 def read_result(path: str, content: dict[str, Any]) -> Result:
+    """Return the result that a file's JSON holds. Refuse one that is damaged or too new."""
     version = content.get("format")
     if type(version) is int and version > FORMAT:
         raise InputError(
@@ -62,7 +66,7 @@ def read_result(path: str, content: dict[str, Any]) -> Result:
         )
     try:
         _expect(type(version) is int and version > 0, "format")
-        return _outcome(content)
+        return _result(content)
     except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
         fault = f"it lacks {error}" if type(error) is KeyError else str(error)[:200]
         raise InputError(
@@ -71,67 +75,60 @@ def read_result(path: str, content: dict[str, Any]) -> Result:
         ) from error
 
 
-def _direction_dict(found: Direction) -> dict[str, Any]:
-    curves = found.curves
+def _direction_dict(direction: Direction) -> dict[str, Any]:
+    curves = direction.curves
     return {
-        "per_query": {str(metric): _listed(values) for metric, values in found.per_query.items()},
-        **{name: _listed(getattr(found, name)) for name in _CHECKSUMS},
-        "curves": None
-        if curves is None
-        else dict(zip(curves._fields, map(_listed, curves), strict=True)),
+        "per_query": {str(metric): _listed(row) for metric, row in direction.per_query.items()},
+        "checksums": _listed(direction.checksums),
+        "id_checksums": _listed(direction.id_checksums),
+        "judged_checksums": _listed(direction.judged_checksums),
+        "curves": curves and {name: _listed(row) for name, row in curves._asdict().items()},
     }
 
 
-def _listed(values: np.ndarray | None) -> list[Any] | None:
-    return (
-        None
-        if values is None
-        else [value if math.isfinite(value) else None for value in values.tolist()]
-    )
+def _listed(values: np.ndarray | None) -> list[float | None] | None:
+    if values is None:
+        return None
+    return [value if math.isfinite(value) else None for value in values.tolist()]
 
 
-def _outcome(content: dict[str, Any]) -> Result:
+def _listed_ids(ids: np.ndarray | None) -> list[str] | None:
+    return None if ids is None else list(map(str, ids))
+
+
+def _result(content: dict[str, Any]) -> Result:
     settings = _settings(content["signature"], list(content["metrics"]))
     rows, columns = map(_count, content["shape"])
     queries = Queries(
         (rows, columns),
-        None,
-        None,
-        _count(content["missing_from_run"]),
-        _count(content["only_in_run"]),
+        missing_from_run=_count(content["missing_from_run"]),
+        only_in_run=_count(content["only_in_run"]),
+        run_depth=_count(content["run_depth"]) if "run_depth" in content else None,
     )
     directions = {side: _summary(content, settings, side) for side in settings.directions}
     if content["format"] == FORMAT:
-        counts = dict(zip(SIDES, queries.shape, strict=True))
-        row_ids, column_ids = (_ids(content["ids"][side], count) for side, count in counts.items())
-        queries = replace(queries, row_ids=row_ids, column_ids=column_ids)
+        queries = replace(
+            queries,
+            row_ids=_ids(content["ids"]["rows"], rows),
+            column_ids=_ids(content["ids"]["columns"], columns),
+            query_of_row=_positions(content.get("query_of_row"), rows),
+        )
         directions = {
-            side: _whole(found, content["directions"][side], counts[side])
-            for side, found in directions.items()
+            side: _whole(summary, content["directions"][side], queries.shape[SIDES.index(side)])
+            for side, summary in directions.items()
         }
     _expect(isinstance(content["engine"], str), "engine")
-    outcome = Result(settings, directions, queries, content["engine"])
-    _expect(outcome.signature == content["signature"], "signature")
-    return outcome
+    result = Result(settings, directions, queries, content["engine"])
+    _expect(result.signature == content["signature"], "signature")
+    return result
 
 
 def _settings(signature: str, names: list[str]) -> Settings:
     parts: dict[str, Any] = dict(part.split(":", 1) for part in signature.split("|"))
-    protocol = None if parts["protocol"] == "none" else parts["protocol"]
-    choices = {
-        "direction": DIRECTIONS,
-        "ties": TIE_RULES,
-        "empty": EMPTY_RULES,
-        "missing": MISSING_RULES,
-    }
-    _expect(
-        all(parts[key] in of for key, of in choices.items())
-        and protocol in (None, *PROTOCOL_NAMES),
-        "signature",
-    )
+    _expect(all(parts[key] in choices for key, choices in _CHOICES.items()), "signature")
     return Settings(
-        protocol,
-        parse_metrics(names),
+        protocol=None if parts["protocol"] == "none" else parts["protocol"],
+        metrics=parse_metrics(names),
         directions=SIDES if parts["direction"] == "both" else (parts["direction"],),
         ties=parts["ties"],
         ties_chosen=True,
@@ -143,52 +140,68 @@ def _settings(signature: str, names: list[str]) -> Settings:
         ties_by_id="tie_order" in parts,
         rescoring=parts.get("rescore"),
         judged_only="judged_only" in parts,
+        junk="junk" in parts,
         version=parts["version"],
     )
 
 
 def _summary(content: dict[str, Any], settings: Settings, side: Side) -> Direction:
+    """Return what format 1 holds of one direction."""
     metrics = settings.metrics.items()
-    figures = {metric: _number(content["metrics"][name][side]) for name, metric in metrics}
-    empty = {metric: _count(content["empty_queries"][name][side]) for name, metric in metrics}
-    return Direction(figures, {}, empty, _number(content["tied_share"][side]), np.empty(0), None)
+    return Direction(
+        values={metric: _number(content["metrics"][name][side]) for name, metric in metrics},
+        per_query={},
+        empty={metric: _count(content["empty_queries"][name][side]) for name, metric in metrics},
+        tied_share=_number(content["tied_share"][side]),
+        checksums=np.empty(0),
+        curves=None,
+    )
 
 
 def _whole(summary: Direction, stored: dict[str, Any], count: int) -> Direction:
-    per_query = {
-        metric: _array(stored["per_query"][str(metric)], count) for metric in summary.figures
-    }
-    for metric, values in per_query.items():
-        _expect(_gives(metric, values, summary.figures[metric]), f"values of {metric}")
-    curves = None
-    if stored["curves"] is not None:
-        own = stored["curves"]
-        cutoffs, levels = np.array(list(map(_count, own["cutoffs"]))), len(own["recall_levels"])
-        hit, recall = (_array(own[name], len(cutoffs)) for name in ("hit", "recall"))
-        curves = Curves(
-            cutoffs,
-            hit,
-            recall,
-            _array(own["recall_levels"], levels),
-            _array(own["precision"], levels),
-        )
-    by_id, judged = (
-        None if stored[name] is None else _array(stored[name], count) for name in _CHECKSUMS[1:]
-    )
-    checksums = _array(stored["checksums"], count)
+    """Add what format 2 holds for each of `count` queries."""
+
+    def optional(name: str) -> np.ndarray | None:
+        return None if stored[name] is None else _array(stored[name], count)
+
+    per_query = {}
+    for metric, value in summary.values.items():
+        per_query[metric] = _array(stored["per_query"][str(metric)], count)
+        _expect(_averages_to(metric, per_query[metric], value), f"values of {metric}")
     return replace(
         summary,
         per_query=per_query,
-        checksums=checksums,
-        curves=curves,
-        id_checksums=by_id,
-        judged_checksums=judged,
+        checksums=_array(stored["checksums"], count),
+        curves=None if stored["curves"] is None else _curves(stored["curves"]),
+        id_checksums=optional("id_checksums"),
+        judged_checksums=optional("judged_checksums"),
     )
 
 
-def _gives(metric: Metric, values: np.ndarray, figure: float) -> bool:
-    counted, average = values[~np.isnan(values)], np.median if metric.definition.median else np.mean
-    return bool(counted.size) and math.isclose(average(counted), figure, rel_tol=1e-9)
+def _curves(stored: dict[str, Any]) -> Curves:
+    cutoffs = np.array(list(map(_count, stored["cutoffs"])))
+    levels = len(stored["recall_levels"])
+    return Curves(
+        cutoffs=cutoffs,
+        hit=_array(stored["hit"], len(cutoffs)),
+        recall=_array(stored["recall"], len(cutoffs)),
+        recall_levels=_array(stored["recall_levels"], levels),
+        precision=_array(stored["precision"], levels),
+    )
+
+
+def _averages_to(metric: Metric, per_query: np.ndarray, value: float) -> bool:
+    counted = per_query[~np.isnan(per_query)]
+    average = np.median if metric.definition.median else np.mean
+    return bool(counted.size) and math.isclose(average(counted), value, rel_tol=1e-9)
+
+
+def _positions(values: Any, count: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    _expect(isinstance(values, list) and set(map(type, values)) == {int}, "query_of_row")
+    _expect(min(values) >= 0 and max(values) < count, "query_of_row")
+    return np.array(values)
 
 
 def _array(values: Any, count: int) -> np.ndarray:
@@ -218,6 +231,6 @@ def _count(value: Any) -> int:
     return int(value)
 
 
-def _expect(condition: Any, part: str) -> None:
+def _expect(condition: bool, part: str) -> None:
     if not condition:
         raise ValueError(f"invalid {part}")

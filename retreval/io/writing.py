@@ -17,7 +17,7 @@ from ..errors import InputError
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a path to write to, with the same suffix, which takes `path`'s place on success."""
-    target = Path(os.path.realpath(path))
+    target = Path(os.path.realpath(os.path.expanduser(path)))
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {path}: it is not a regular file. Name a file.")
     draft = target.with_name(f".{secrets.token_hex(6)}{target.suffix}")

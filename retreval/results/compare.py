@@ -2,152 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from numbers import Real
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..choices import TESTS, PairedTest, Side
-from ..errors import InputError, argument, check_choice, check_count, first_true, option, some
-from ..inputs.ids import positions_of
+from ..choices import TESTS, PairedTest
+from ..errors import InputError, argument, check_choice, check_count, some
 from ..metrics import Metric
-from ..protocols import PROTOCOLS
 from . import significance
-from .queries import grouping
+from .pairing import check_definitions, pair_queries, shared_queries
+from .render import direction_names
 from .report import Report
 from .result import Result
 from .significance import Difference, Method, MetricComparison
 
-_CHECKSUM_TOLERANCE = 1e-12
-_SAME_RELEVANCE = (
-    "Evaluate every system against the same relevance and ignored pairs; without ids, with the "
-    "items in the same order."
-)
-
-
-class Paired(NamedTuple):
-    values: np.ndarray  # (systems, queries)
-    unpaired: int  # queries left out because only some systems have a value
-    groups: np.ndarray | None  # numbers each query's, from 0
-
-
-def pair(results: Mapping[str, Result], groups: Any) -> dict[tuple[Metric, Side], Paired]:
-    """For each shared metric and direction, the values of the queries that every system has."""
-    (first_name, first), *others = results.items()
-    for name, outcome in results.items():
-        outcome.require_per_query(repr(name))
-    for name, other in others:
-        check_definitions((first_name, name), first, other, also=("direction",))
-    metrics = [
-        of
-        for of in first.settings.distinct_metrics
-        if all(of in other.settings.distinct_metrics for _, other in others)
-    ]
-    if not metrics:
-        held = "; ".join(
-            f"{name!r} has {', '.join(of.settings.metrics)}" for name, of in results.items()
-        )
-        raise InputError(
-            f"The results share no metric: {held}. Evaluate every system with the same metrics."
-        )
-    paired = {}
-    for direction in first.directions:
-        # A result without ids is matched by position, so the order is that of one with ids.
-        with_ids = (name for name in results if results[name].queries.ids(direction) is not None)
-        leader = next(with_ids, first_name)
-        orders = {name: _match(results, (leader, name), direction) for name in results}
-        numbers = (
-            None
-            if groups is None
-            else grouping(groups, results[leader], direction, argument("groups")).numbers
-        )
-        for metric in metrics:
-            values = np.stack(
-                [results[n].directions[direction].per_query[metric][orders[n]] for n in results]
-            )
-            known = ~np.isnan(values)
-            shared = known.all(axis=0)
-            if not shared.any():
-                raise InputError(
-                    f"No query has a value of {metric} in every result, so there is nothing to "
-                    "compare. Evaluate with ",
-                    option("missing", "zero"),
-                    ", or on the same queries.",
-                )
-            unpaired = int(known.any(axis=0).sum() - shared.sum())
-            own = None if numbers is None else np.unique(numbers[shared], return_inverse=True)[1]
-            paired[metric, direction] = Paired(values.compress(shared, axis=1), unpaired, own)
-    return paired
-
-
-def check_definitions(
-    names: tuple[str, str], first: Result, other: Result, also: tuple[str, ...]
-) -> None:
-    """Refuse results whose figures mean different things. `also` adds "direction" or "ignore"."""
-    ours, theirs = _definition(first), _definition(other)
-    for part in ours:
-        if ours[part] != theirs[part] and (part in also or part not in ("direction", "ignore")):
-            raise InputError(
-                f"{names[0]!r} and {names[1]!r} have different definitions: they differ in {part} "
-                f"({ours[part]} against {theirs[part]}). Evaluate every system with the same "
-                "arguments."
-            )
-
-
-def _definition(result: Result) -> dict[str, object]:
-    """Whether the scores are distances, or were re-scored, belongs to the system."""
-    settings = result.settings
-    protocol = PROTOCOLS[settings.protocol] if settings.protocol else None
-    return {
-        "direction": " and ".join(settings.directions),
-        "ties": settings.ties,
-        "empty": settings.empty,
-        "missing": settings.missing,
-        "exclude_self": settings.exclude_self,
-        "ignore": settings.ignores,
-        "judged_only": settings.judged_only,
-        "the order of tied items": "by id" if protocol and protocol.orders_by_id else "by position",
-        "whether a query's own id takes a rank": not (protocol and protocol.hides_own_id),
-    }
-
-
-def _match(results: Mapping[str, Result], names: tuple[str, str], direction: Side) -> np.ndarray:
-    """Where each of the first result's queries stands in the second."""
-    first, other = (results[name] for name in names)
-    ours, theirs = first.directions[direction], other.directions[direction]
-    our_ids, their_ids = first.queries.ids(direction), other.queries.ids(direction)
-    differ = f"{names[0]!r} and {names[1]!r} come from different relevance"
-    # The newest checksum that both hold. Those by id do not depend on the items' number or order.
-    by_id = ours.id_checksums is not None and theirs.id_checksums is not None
-    kinds = ["id_checksums" if by_id else "checksums"]
-    if (ours.id_checksums is None) == (theirs.id_checksums is None):
-        kinds.append("judged_checksums")
-    if len(ours.checksums) != len(theirs.checksums) or (
-        not by_id and first.queries.shape != other.queries.shape
-    ):
-        raise InputError(
-            f"{differ}: the shapes are {first.queries.shape} and {other.queries.shape}. "
-            f"{_SAME_RELEVANCE}"
-        )
-    order = np.arange(len(ours.checksums))
-    if our_ids is not None and their_ids is not None:
-        order = positions_of(our_ids, their_ids, "query", (repr(names[0]), repr(names[1])))
-    for sums, other_sums in ((getattr(ours, kind), getattr(theirs, kind)) for kind in kinds):
-        if sums is None or other_sums is None:
-            continue
-        # A sum that overflowed says nothing.
-        same = np.isclose(sums, other_sums[order], rtol=_CHECKSUM_TOLERANCE, atol=0) | ~np.isfinite(
-            sums + other_sums[order]
-        )
-        if (at := first_true(~same)) is not None:
-            query = at if our_ids is None else str(our_ids[at])
-            raise InputError(
-                f"{differ}: the relevant or ignored items differ for {int((~same).sum()):,} of the "
-                f"{direction}, first for query {query!r}. {_SAME_RELEVANCE}"
-            )
-    return order
+_EXAMPLE = 'such as {"old": old_result, "new": new_result}'
 
 
 def compare(
@@ -158,79 +29,141 @@ def compare(
     permutations: int = 10_000,
     seed: int = 0,
     baseline: str | None = None,
-    groups: Any = None,
+    groups: object = None,
+    names: Sequence[str] | None = None,
 ) -> Report:
     """Test every pair of systems, on each metric that they share and in each direction.
 
-    `results` maps names to what `evaluate` returned for the same relevance and arguments. `test`
-    is the paired "t" or "permutation" test, two-sided; `median_rank` always takes the second.
-    A difference is significant where its p-value, after Holm's correction, is below `alpha`.
+    Args:
+        results: Each system's name, and what `evaluate` returned for it. All must come from the
+            same relevance and arguments.
+        test: The paired "t" or "permutation" test, two-sided. median_rank always takes the second.
+        alpha: A difference is significant where its p-value, after Holm's correction, is below it.
+        permutations: How many swaps the permutation test draws.
+        seed: Of the bootstrap and the permutations.
+        baseline: A system's name. Each other system is then tested against that one alone.
+        groups: One label for each query, as for `Result.by`. The queries of a group are then
+            resampled and swapped together.
+        names: What the tables and plots call the two directions, such as ("V→T", "T→V").
 
-    With `baseline`, each system is tested against that one alone. `groups` labels each query, by
-    position or by id; the queries of a group are then resampled and swapped together.
+    Returns:
+        A `Report`, which prints as two tables.
+
+    >>> import retreval
+    >>> relevance = [[1, 0]] * 4
+    >>> old = retreval.evaluate([[1, 2], [1, 2], [1, 2], [2, 1]], relevance, "MRR")
+    >>> new = retreval.evaluate([[2, 1], [2, 1], [2, 1], [2, 1]], relevance, "MRR")
+    >>> retreval.compare({"old": old, "new": new}).difference("MRR", "new", "old").mean
+    0.375
     """
-    method = settle_method(test, alpha, permutations, seed)
+    method = settle_method(test, alpha, permutations, seed)._replace(baseline=baseline)
+    direction_names(names)
     _check_results(results)
-    if baseline is not None and baseline not in results:
+    systems = list(results)
+    if baseline is None:
+        pairs = [(new, old) for old, new in combinations(range(len(systems)), 2)]
+    elif baseline in systems:
+        old = systems.index(baseline)
+        pairs = [(new, old) for new in range(len(systems)) if new != old]
+    else:
         raise InputError(
-            argument("baseline"), f" is {baseline!r}, but must be one of {some(results, 20)}."
+            argument("baseline"),
+            f" is {repr(baseline)[:80]}, but must be one of {some(systems, 20)}.",
         )
-    pairs = [(new, old) for old, new in combinations(range(len(results)), 2)]
-    if baseline is not None:
-        method, old = method._replace(baseline=baseline), list(results).index(baseline)
-        pairs = [(new, old) for new in range(len(results)) if new != old]
-    outcomes = dict(results.items())
-    contests = {
-        (metric, side): _contest(paired, pairs, metric, method)
-        for (metric, side), paired in pair(outcomes, groups).items()
-    }
-    return Report(dict(results), method, contests)
+    named = list(results.items())
+    # The checksums show whether the same pairs were ignored, however that was asked for.
+    check_definitions(named, may_differ=("ignore", "junk"))
+    metrics = _shared_metrics(results)
+
+    comparisons, clusters = {}, {}
+    for side in named[0][1].directions:
+        pairing = pair_queries(named, side)
+        if groups is not None:
+            clusters[side] = pairing.leader.grouping(groups, side, argument("groups")).numbers
+        for metric in metrics:
+            values = pairing.values(metric)
+            comparisons[metric, side] = _compare(values, clusters.get(side), pairs, metric, method)
+    return Report(dict(results), method, comparisons, clusters, names)
 
 
 def settle_method(test: PairedTest, alpha: float, permutations: int, seed: int) -> Method:
+    """Check `compare`'s arguments for the test."""
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise InputError(
-            argument("alpha"), f" is {alpha!r}, but must be between 0 and 1, such as 0.05."
+            argument("alpha"), f" is {repr(alpha)[:80]}, but must be between 0 and 1, such as 0.05."
         )
-    counts = check_count("permutations", permutations), check_count("seed", seed, 0)
-    return Method(check_choice("test", test, TESTS), float(alpha), *counts)
+    if not isinstance(test, str):  # most likely the relevance, as other libraries take it
+        raise InputError(
+            f'test is a {type(test).__name__}, but must be "t" or "permutation". compare takes no '
+            "relevance: evaluate each system first, and pass "
+            '{"old": evaluate(old, relevance), "new": evaluate(new, relevance)}.'
+        )
+    return Method(
+        test=check_choice("test", test, TESTS),
+        alpha=float(alpha),
+        permutations=check_count("permutations", permutations),
+        seed=check_count("seed", seed, 0),
+    )
 
 
 def _check_results(results: Mapping[str, Result]) -> None:
-    example = 'such as {"old": old_result, "new": new_result}'
     if not isinstance(results, Mapping) or isinstance(results, Result):
-        raise InputError(f"results is a {type(results).__name__}, but must be a dict, {example}.")
+        raise InputError(f"results is a {type(results).__name__}, but must be a dict, {_EXAMPLE}.")
     if len(results) < 2:
-        raise InputError(f"results holds {len(results)}, but needs two systems or more, {example}.")
+        raise InputError(
+            f"results holds {len(results)}, but needs two systems or more, {_EXAMPLE}."
+        )
     for name, result in results.items():
         if not isinstance(name, str):
-            raise InputError(f"results has the key {name!r}, but names must be text, {example}.")
+            raise InputError(
+                f"results has the key {repr(name)[:80]}, but names must be text, {_EXAMPLE}."
+            )
         if not isinstance(result, Result):
             raise InputError(
-                f"results[{name!r}] is a {type(result).__name__}, but must be what "
+                f"results[{name[:80]!r}] is a {type(result).__name__}, but must be what "
                 "retreval.evaluate returns."
             )
+        result.require_per_query(repr(name))
 
 
-def _contest(
-    paired: Paired, pairs: list[tuple[int, int]], metric: Metric, method: Method
+def _shared_metrics(results: Mapping[str, Result]) -> list[Metric]:
+    first, *others = (result.settings.distinct_metrics for result in results.values())
+    if metrics := [metric for metric in first if all(metric in other for other in others)]:
+        return metrics
+    held = "; ".join(f"{name!r} has {', '.join(result)}" for name, result in results.items())
+    raise InputError(
+        f"The results share no metric: {held}. Evaluate every system with the same metrics."
+    )
+
+
+def _compare(
+    values: np.ndarray,
+    groups: np.ndarray | None,
+    pairs: list[tuple[int, int]],
+    metric: Metric,
+    method: Method,
 ) -> MetricComparison:
-    values, median = paired.values, metric.definition.median
-    groups = None if paired.groups is None else int(paired.groups.max()) + 1
-    units = groups or values.shape[1]
-    figures = significance.figure_of(values, median)
-    samples = significance.bootstrap(values, median, method.seed, paired.groups)
-    p_values = [
-        _p_value(values[new], values[old], paired.groups, metric, method) for new, old in pairs
-    ]
+    """Test the pairs of rows of `values`, which is (systems, queries) with NaN for left out."""
+    is_shared = shared_queries(values, metric)
+    unpaired = int((~np.isnan(values).all(axis=0) & ~is_shared).sum())
+    values = values.compress(is_shared, axis=1)
+    units = values.shape[1]
+    if groups is not None:
+        distinct, groups = np.unique(groups[is_shared], return_inverse=True)
+        units = len(distinct)
+
+    median = metric.definition.median
+    samples = significance.bootstrap(values, median, method.seed, groups)
+    p_values = [method.p_value(metric, values[new], values[old], groups) for new, old in pairs]
     differences = {}
     for (new, old), p, adjusted in zip(pairs, p_values, significance.holm(p_values), strict=True):
         changes = significance.differences_of(values[new], values[old])
         gains = -changes if metric.definition.is_rank else changes
-        resampled = significance.differences_of(samples[new], samples[old])
+        resampled = significance.differences_of(samples[[new]], samples[[old]])
+        low, high = significance.intervals(resampled, units)[0].tolist()
         differences[new, old] = Difference(
-            mean=float(figures[new] - figures[old] if median else changes.mean()),
-            interval=significance.interval_of(resampled, units),
+            mean=float(significance.average_difference(values[new], values[old], median)),
+            interval=(low, high),
             p_value=p,
             adjusted_p_value=adjusted,
             significant=adjusted < method.alpha,
@@ -238,16 +171,11 @@ def _contest(
             ties=int((gains == 0).sum()),
             losses=int((gains < 0).sum()),
         )
-    intervals = [significance.interval_of(system, units) for system in samples]
     return MetricComparison(
-        figures.tolist(), intervals, differences, values.shape[1], paired.unpaired, groups
+        values=significance.average(values, median).tolist(),
+        intervals=[(low, high) for low, high in significance.intervals(samples, units).tolist()],
+        differences=differences,
+        queries=values.shape[1],
+        unpaired=unpaired,
+        groups=None if groups is None else units,
     )
-
-
-def _p_value(
-    new: np.ndarray, old: np.ndarray, groups: np.ndarray | None, metric: Metric, method: Method
-) -> float:
-    if method.test_for(metric) == "t":
-        return significance.t_test(significance.differences_of(new, old), groups)
-    median = metric.definition.median
-    return significance.permutation_test(new, old, median, method.permutations, method.seed, groups)

@@ -1,245 +1,207 @@
-"""A result query by query: all of them, those that fare worst, or by group."""
+"""Tables that look inside a result or a comparison: query by query, and group by group."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..choices import SIDES, Side
-from ..errors import Hint, InputError, Part, first_true, some, warn
-from ..inputs.ids import Ids, as_ids, places_of, refuse_repeats, split_ids
-from ..inputs.label_values import as_labels
-from . import significance
-from .render import Cell, Number, Style, Table, plain
+from .render import Cell, Number, Style, Table, direction_names, plain
+from .report import Report
+from .result import Result
 
-Result: TypeAlias = Any  # which imports this module
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
-_FOR_BOTH_DIRECTIONS = Hint(
-    ' For both directions, label them by id, or pass {"rows": …, "columns": …}.',
-    " Label both kinds of query by id, or choose --direction rows or --direction columns.",
-)
-
-# For each direction, those queries, and the rank of each one's first relevant item or NaN.
-Worst: TypeAlias = "dict[Side, dict[int, float]]"
+PER_QUERY_HEADER = ("direction", "query")
 
 
-class Grouping(NamedTuple):
-    labels: list[Any]  # sorted, if they can be
-    numbers: np.ndarray  # each query's place among them; −1 for a left-out query with no label
+class Detail(NamedTuple):
+    """What a flag adds to a command's output."""
+
+    key: str  # in JSON
+    data: dict[Side, Any]  # for JSON, by direction
+    tables: list[Table]  # for the other formats
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it for JSON. A direction that it does not cover is None."""
+        return {self.key: dict.fromkeys(SIDES) | self.data}
 
 
-class Breakdown(NamedTuple):
-    """A row a group."""
-
-    labels: list[Any]
-    counts: np.ndarray
-    figures: dict[str, np.ndarray]  # for each metric as asked, (groups, 3): figure, low, high
+def per_query_table(result: Result) -> Table:
+    """Return every query's values, with every digit."""
+    everyone = {side: range(len(held.checksums)) for side, held in result.directions.items()}
+    return _queries_table(result, everyone, Style(exact=True))
 
 
-def grouping(groups: Any, outcome: Result, side: Side, name: Part = "groups") -> Grouping:
-    import pandas as pd
+def worst_queries(result: Result, side: Side, count: int) -> list[int]:
+    """Return the positions of the queries that fare worst by the first metric.
 
-    if (
-        isinstance(groups, Mapping)
-        and groups
-        and set(groups) <= set(SIDES)
-        and all(np.ndim(of) or isinstance(of, Mapping) for of in groups.values())
-    ):
-        if side not in groups:
-            raise InputError(name, f" has no labels for the {side}.")
-        groups = groups[side]
-    found, query_ids = outcome.directions[side], outcome.queries.ids(side)
-    count = len(found.checksums)
-    labels: Any
-    if isinstance(groups, Mapping):
-        labels, ids = list(groups.values()), Ids(as_ids("groups", list(groups)))
-        query_ids = as_ids("groups", range(count)) if query_ids is None else query_ids
-    else:
-        labels, (ids, _) = split_ids("groups", groups)
-    labels = as_labels("groups", labels)
-    if labels.ndim != 1:
-        raise InputError(name, f" has shape {labels.shape}, but must hold one label a query.")
-    places = _places(ids, query_ids, len(labels) == count)
-    if places is None and len(labels) != count:
-        raise InputError(
-            name,
-            f" has {len(labels):,} labels, but there are {count:,} {side}.",
-            _FOR_BOTH_DIRECTIONS if len(outcome.directions) > 1 else "",
-        )
-    places = np.arange(count) if places is None else places
-    codes, distinct = pd.factorize(labels[places[places >= 0]], sort=True)
-    numbers = np.full(count, -1)
-    numbers[places >= 0] = codes
-    has_value = ~np.isnan(list(found.per_query.values())).all(axis=0)
-    if (at := first_true((numbers < 0) & has_value)) is not None:
-        query = at if query_ids is None else str(query_ids[at])
-        others = "" if ids.names is None else f" It has the ids {some(ids.names)}."
-        raise InputError(name, f" has no label for query {query!r} of the {side}.{others}")
-    return Grouping(distinct.tolist(), numbers)
-
-
-def break_down(outcome: Result, side: Side, groups: Grouping) -> Breakdown:
-    order = np.argsort(groups.numbers, kind="stable")
-    counts = np.bincount(groups.numbers[groups.numbers >= 0], minlength=len(groups.labels))
-    members = np.split(order[len(order) - counts.sum() :], counts.cumsum()[:-1])
-    per_query = outcome.directions[side].per_query
-    figures = {
-        name: np.array(
-            [_with_interval(per_query[metric][own], metric.definition.median) for own in members]
-        )
-        for name, metric in outcome.settings.metrics.items()
-    }
-    return Breakdown(groups.labels, counts, figures)
-
-
-def _places(ids: Ids, query_ids: np.ndarray | None, fits: bool) -> np.ndarray | None:
-    """Where each query's label is, or −1. None if they go by position."""
-    if ids.names is None or query_ids is None:
-        return None
-    query_ids = as_ids("groups", query_ids)
-    if np.array_equal(ids.names, query_ids):
-        return None
-    places = places_of(query_ids, ids.names)
-    if ids.origin == "frame" and fits and places.max() < 0:
-        warn(
-            f"The index of groups ({some(ids.names)}) holds none of the queries' ids "
-            f"({some(query_ids)}), "
-            "so they were matched by position. If that is right, pass .to_numpy()."
-        )
-        return None
-    refuse_repeats(ids.names, "query", "groups")
-    return places
-
-
-def _with_interval(values: np.ndarray, median: bool) -> tuple[float, ...]:
-    values = values[~np.isnan(values)]
-    if values.size < 2:
-        return (*(values.tolist() or [math.nan]), math.nan, math.nan)
-    (samples,) = significance.bootstrap(values[None], median, seed=0)
-    return (
-        float(significance.figure_of(values, median)),
-        *significance.interval_of(samples, values.size),
-    )
-
-
-def per_query_table(outcome: Result) -> Table:
-    everyone = {
-        direction: range(len(found.checksums)) for direction, found in outcome.directions.items()
-    }
-    return _table(outcome, everyone.items(), Style(exact=True))
-
-
-def worst_table(outcome: Result, worst: Worst, style: Style) -> Table:
-    table = _table(outcome, worst.items(), style)
-    ranks = (rank for queries in worst.values() for rank in queries.values())
-    rows = [
-        [*row, "none" if math.isnan(rank) else Number(f"{rank:.10g}")]
-        for row, rank in zip(table.rows, ranks, strict=True)
+    The later metrics settle its ties, of which `hit@k` has many.
+    """
+    per_query = result.directions[side].per_query
+    merits = [
+        -per_query[metric] if metric.definition.is_rank else per_query[metric]
+        for metric in result.settings.distinct_metrics
     ]
-    caption = f"The queries that fare worst by {next(iter(outcome.settings.metrics))}."
-    return table._replace(header=[*table.header, "first relevant"], rows=rows, caption=caption)
+    order = np.lexsort(merits[::-1])
+    return order[~np.isnan(merits[0][order])][:count].tolist()
 
 
-def worst_dict(outcome: Result, worst: Worst) -> dict[str, Any]:
-    listed: dict[str, Any] = dict.fromkeys(SIDES)
-    for side, queries in worst.items():
-        listed[side] = [
-            {
-                "query": query,
-                "metrics": dict(zip(outcome.settings.metrics, map(plain, values), strict=True)),
-                "first_relevant_rank": plain(rank),
-            }
-            for (query, values), rank in zip(
-                _listed(outcome, side, queries), queries.values(), strict=True
-            )
+def worst_detail(
+    result: Result,
+    worst: Mapping[Side, list[int]],
+    first_ranks: Mapping[Side, list[float]] | None,
+    style: Style,
+) -> Detail:
+    """List those queries, with the rank of each one's first relevant item if that is known."""
+    data: dict[Side, list[dict[str, Any]]] = {
+        side: [
+            {"query": query, "metrics": dict(zip(result, map(plain, values), strict=True))}
+            for query, values in _each_query(result, side, queries)
         ]
-    return listed
-
-
-def groups_table(outcome: Result, side: Side, found: Breakdown, style: Style) -> Table:
-    metrics, rows = outcome.settings.metrics, []
-    for at, label in enumerate(found.labels):
-        row: list[Cell] = [str(label), Number(str(found.counts[at]))]
-        for name, metric in metrics.items():
-            figure, low, high = (style.number(value, metric) for value in found.figures[name][at])
-            row += [
-                figure,
-                ""
-                if math.isnan(found.figures[name][at, 1])
-                else Number(f"[{low.text}, {high.text}]"),
-            ]
-        rows.append(row)
-    means = [
-        cell
-        for name, metric in metrics.items()
-        for cell in (style.number(_over_groups(found, name), metric), "")
-    ]
-    header = [
-        cell
-        for name, metric in metrics.items()
-        for cell in (style.label(name, metric), "95% interval")
-    ]
-    last: list[Cell] = ["mean over groups", "", *means]
-    return Table(
-        ["group", "queries", *header],
-        [*rows, last],
-        caption=f"The {side} by group. The last line weighs all groups alike.",
-    )
-
-
-def groups_dict(found: Breakdown) -> dict[str, Any]:
-    def figures(at: int) -> dict[str, Any]:
-        return {
-            name: dict(zip(("figure", "low", "high"), map(plain, of[at]), strict=True))
-            for name, of in found.figures.items()
-        }
-
-    return {
-        "groups": [
-            {"group": str(label), "queries": int(found.counts[at]), "metrics": figures(at)}
-            for at, label in enumerate(found.labels)
-        ],
-        "mean_over_groups": {name: plain(_over_groups(found, name)) for name in found.figures},
+        for side, queries in worst.items()
     }
+    caption = f"The queries that fare worst by {next(iter(result))}."
+    table = _queries_table(result, worst, style)._replace(caption=caption)
+    if first_ranks is not None:
+        rows = []
+        entries = (entry for listed in data.values() for entry in listed)
+        ranks = (rank for listed in first_ranks.values() for rank in listed)
+        for entry, row, rank in zip(entries, table.rows, ranks, strict=True):
+            entry["first_relevant_rank"] = plain(rank)
+            rows.append([*row, "none" if math.isnan(rank) else Number(f"{rank:.10g}")])
+        table = table._replace(header=[*table.header, "first relevant"], rows=rows)
+    return Detail("worst", data, [table])
 
 
-def _over_groups(found: Breakdown, name: str) -> float:
-    return float(np.nanmean(found.figures[name][:, 0]))
-
-
-def worst_queries(outcome: Result, count: int) -> Iterator[tuple[Side, list[int]]]:
-    """By the first metric. The later ones settle its ties, of which `hit@k` has many."""
-    for direction, found in outcome.directions.items():
-        merits = [
-            -found.per_query[metric] if metric.definition.is_rank else found.per_query[metric]
-            for metric in outcome.settings.distinct_metrics
-        ]
-        order = np.lexsort(merits[::-1])
-        yield direction, order[~np.isnan(merits[0][order])][:count].tolist()
-
-
-def _table(outcome: Result, chosen: Iterable[tuple[Side, Iterable[int]]], style: Style) -> Table:
-    metrics = outcome.settings.metrics
+def _queries_table(result: Result, chosen: Mapping[Side, Iterable[int]], style: Style) -> Table:
+    metrics = result.settings.metrics
     rows: list[list[Cell]] = [
-        [direction, str(query), *map(style.number, values, metrics.values())]
-        for direction, queries in chosen
-        for query, values in _listed(outcome, direction, queries)
+        [side, str(query), *map(style.number, values, metrics.values())]
+        for side, queries in chosen.items()
+        for query, values in _each_query(result, side, queries)
     ]
-    return Table(
-        ["direction", "query", *map(style.label, metrics, metrics.values())], rows, labels=2
-    )
+    return Table([*PER_QUERY_HEADER, *map(style.label, metrics, metrics.values())], rows, labels=2)
 
 
-def _listed(
-    outcome: Result, direction: Side, queries: Iterable[int]
+def _each_query(
+    result: Result, side: Side, queries: Iterable[int]
 ) -> Iterator[tuple[str | int, list[float]]]:
-    """Each query's id, or its position where there are no ids, and its values."""
-    ids, found = outcome.queries.ids(direction), outcome.directions[direction]
-    values = np.column_stack(
-        [found.per_query[metric] for metric in outcome.settings.metrics.values()]
-    )
+    """Yield each query's id, or its position where there are no ids, and its values."""
+    ids, per_query = result.queries.ids(side), result.directions[side].per_query
+    values = np.column_stack([per_query[metric] for metric in result.settings.metrics.values()])
     for query in queries:
         yield query if ids is None else str(ids[query]), values[query].tolist()
+
+
+def groups_detail(result: Result, frames: Mapping[Side, DataFrame], style: Style) -> Detail:
+    """List what `result.by` gave in each direction."""
+    data = {side: _groups_dict(list(result), frame) for side, frame in frames.items()}
+    tables = [_groups_table(result, side, frame, style) for side, frame in frames.items()]
+    return Detail("by", data, tables)
+
+
+def _groups_table(result: Result, side: Side, frame: DataFrame, style: Style) -> Table:
+    header = ["group", "queries"]
+    rows: list[list[Cell]] = [
+        [str(label), Number(str(count))] for label, count in frame["queries"].items()
+    ]
+    last: list[Cell] = ["mean over groups", ""]
+    for name, metric in result.settings.metrics.items():
+        header += [style.label(name, metric), "95% interval"]
+        values = frame[[name, f"{name} low", f"{name} high"]].to_numpy().tolist()
+        for row, (value, low, high) in zip(rows, values, strict=True):
+            interval = "" if math.isnan(low) else style.interval(low, high, metric)
+            row += [style.number(value, metric), interval]
+        last += [style.number(frame[name].mean(), metric), ""]
+    caption = f"The {side} by group. The last line weighs all groups alike."
+    return Table(header, [*rows, last], caption=caption)
+
+
+def _groups_dict(names: Sequence[str], frame: DataFrame) -> dict[str, Any]:
+    groups = []
+    for label, row in zip(frame.index, frame.to_dict("records"), strict=True):
+        metrics = {
+            name: {
+                "figure": plain(row[name]),
+                "low": plain(row[f"{name} low"]),
+                "high": plain(row[f"{name} high"]),
+            }
+            for name in names
+        }
+        groups.append({"group": str(label), "queries": row["queries"], "metrics": metrics})
+    means = {name: plain(frame[name].mean()) for name in names}
+    return {"groups": groups, "mean_over_groups": means}
+
+
+def group_differences_detail(
+    report: Report, frames: Mapping[Side, DataFrame], style: Style
+) -> Detail:
+    """List what `report.by` gave in each direction."""
+    data, tables, metrics = {}, [], report.metrics
+    for side, frame in frames.items():
+        records = frame.to_dict("records")
+        data[side] = [_for_json(record) | {"group": str(record["group"])} for record in records]
+        rows: list[list[Cell]] = []
+        previous = None
+        for record in records:
+            metric = metrics[record["metric"]]
+            block = (
+                style.label(record["metric"], metric),
+                f"{record['system']} vs {record['baseline']}",
+            )
+            rows.append(
+                [
+                    *(block if block != previous else ("", "")),
+                    str(record["group"]),
+                    Number(str(record["queries"])),
+                    style.number(record["difference"], metric, "+"),
+                    style.interval(record["low"], record["high"], metric, "+"),
+                ]
+            )
+            previous = block
+        header = ["metric", "systems", "group", "queries", "difference", "95% interval"]
+        caption = (
+            f"The {direction_names(report.names)[side]} by group: the first system minus the "
+            "second. The intervals are not adjusted for the number of groups."
+        )
+        tables.append(Table(header, rows, caption=caption, labels=3))
+    return Detail("by", data, tables)
+
+
+def changed_detail(report: Report, count: int, style: Style) -> Detail:
+    """List what `report.changed` gives for the first metric, for each tested pair and direction."""
+    name, metric = next(iter(report.metrics.items()))
+    data: dict[Side, list[dict[str, Any]]] = {side: [] for side in report.sides}
+    tables = []
+    for side in report.sides:
+        for new, old in report.pairs:
+            system, baseline = report.systems[new], report.systems[old]
+            records = report.changed(name, system, baseline, count, side).reset_index()
+            queries = records.to_dict("records")
+            data[side].append(
+                {"metric": name, "system": system, "baseline": baseline, "queries": queries}
+            )
+            rows: list[list[Cell]] = [
+                [
+                    str(query["query"]),
+                    style.number(query["baseline"], metric),
+                    style.number(query["system"], metric),
+                    style.number(query["difference"], metric, "+"),
+                ]
+                for query in queries
+            ]
+            label = report.label(style.label(name, metric), side)
+            caption = f"{label}: the queries on which {system} loses most, and then gains most."
+            tables.append(Table(["query", baseline, system, "difference"], rows, caption=caption))
+    return Detail("changed", data, tables)
+
+
+def _for_json(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: plain(value) if isinstance(value, float) else value for key, value in record.items()
+    }

@@ -14,35 +14,63 @@ from ..metrics import Metric
 
 BOOTSTRAP_SAMPLES = 2_000
 
-
 _CELLS_AT_ONCE = 1 << 18
+# Drawing at random from more queries than this would miss the processor's cache each time.
+_QUERIES_IN_CACHE = 1 << 15
 # Two kernels may add the same terms in another order, and the last bits are no difference.
 _ROUNDING = 1e-12
 
 
 class Method(NamedTuple):
-    test: PairedTest
-    alpha: float
-    permutations: int
-    seed: int
-    # Fields added since the first release have defaults, which its pickles then get.
+    """How systems are tested: the arguments of `compare`."""
+
+    test: PairedTest = "t"
+    alpha: float = 0.05
+    permutations: int = 10_000
+    seed: int = 0
     baseline: str | None = None
 
     def test_for(self, metric: Metric) -> str:
-        """The t-test is about means, and says nothing of medians."""
+        """Return the test that a metric gets. The t-test says nothing of medians."""
         return "permutation" if metric.definition.median else self.test
+
+    def p_value(
+        self, metric: Metric, new: np.ndarray, old: np.ndarray, groups: np.ndarray | None = None
+    ) -> float:
+        """Return the two-sided p-value of two systems' per-query values."""
+        if self.test_for(metric) == "t":
+            return t_test(differences_of(new, old), groups)
+        median = metric.definition.median
+        return permutation_test(new, old, median, self.permutations, self.seed, groups)
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One system's figure minus another's, on the same queries."""
+    """One system's value minus another's, on the same queries. `Report.difference` returns it.
 
-    mean: float  # for median_rank, the difference of the medians
-    interval: tuple[float, float]  # 95%, by the bootstrap; NaN with only one query
+    Attributes:
+        mean: The mean of the per-query differences; for median_rank, the difference of the medians.
+        interval: Its 95% bootstrap interval, which is NaN with only one query.
+        p_value: Of this pair alone.
+        adjusted_p_value: By Holm's method, over the pairs of one metric and direction.
+        significant: Whether the adjusted p-value is below `alpha`.
+        wins, ties, losses: How many queries the first system does better on, as well on, and worse
+            on. For a rank, better is lower.
+
+    >>> import retreval
+    >>> old = retreval.evaluate([[1, 2], [2, 1]], [[1, 0], [1, 0]], "MRR")
+    >>> new = retreval.evaluate([[2, 1], [2, 1]], [[1, 0], [1, 0]], "MRR")
+    >>> gain = retreval.compare({"old": old, "new": new}).difference("MRR", "new", "old")
+    >>> gain.mean, gain.wins, gain.significant
+    (0.25, 1, False)
+    """
+
+    mean: float
+    interval: tuple[float, float]
     p_value: float
-    adjusted_p_value: float  # by Holm's method, over the pairs of one metric and direction
+    adjusted_p_value: float
     significant: bool
-    wins: int  # queries on which the first system is better, which for a rank means lower
+    wins: int
     ties: int
     losses: int
 
@@ -50,25 +78,30 @@ class Difference:
 class MetricComparison(NamedTuple):
     """All the systems on one metric in one direction. Systems go by their position."""
 
-    figures: list[float]
-    intervals: list[tuple[float, float]]
+    values: list[float]  # each system's, over the queries that all of them have
+    intervals: list[tuple[float, float]]  # of those values
     differences: dict[tuple[int, int], Difference]  # (system, baseline), for the pairs tested
-    queries: int
-    unpaired: int
+    queries: int  # how many were compared
+    unpaired: int  # how many were left out, because only some systems have a value
     groups: int | None = None  # how many were resampled, in place of the queries
 
     def difference(self, system: int, baseline: int) -> Difference | None:
-        """None if that pair was not tested."""
-        if (found := self.differences.get((baseline, system))) is None:
+        """Return `system` minus `baseline`, or None if that pair was not tested."""
+        reverse = self.differences.get((baseline, system))
+        if reverse is None:
             return self.differences.get((system, baseline))
-        interval = (0 - found.interval[1], 0 - found.interval[0])  # 0 - x is never -0.0
+        low, high = reverse.interval
         return replace(
-            found, mean=0 - found.mean, interval=interval, wins=found.losses, losses=found.wins
+            reverse,
+            mean=0 - reverse.mean,  # 0 - x is never -0.0
+            interval=(0 - high, 0 - low),
+            wins=reverse.losses,
+            losses=reverse.wins,
         )
 
 
-def figure_of(values: np.ndarray, median: bool) -> np.ndarray:
-    """The mean or the median along the last axis."""
+def average(values: np.ndarray, median: bool) -> np.ndarray:
+    """Return the mean or the median along the last axis."""
     if not median:
         return values.mean(axis=-1)
     # One pivot is several times faster than the two or three of np.median.
@@ -79,52 +112,116 @@ def figure_of(values: np.ndarray, median: bool) -> np.ndarray:
 
 
 def differences_of(new: np.ndarray, old: np.ndarray) -> np.ndarray:
-    """`new - old`, with 0 where only rounding tells them apart."""
-    return np.where(np.isclose(new, old, rtol=_ROUNDING, atol=0), 0.0, new - old)
+    """Return `new - old`, with 0 where only rounding tells them apart."""
+    differences = np.asarray(new - old)
+    differences[np.abs(differences) <= _ROUNDING * np.abs(old)] = 0
+    return differences
+
+
+def average_difference(new: np.ndarray, old: np.ndarray, median: bool) -> np.ndarray:
+    """Return the difference of two systems' means or medians along the last axis."""
+    if median:
+        return average(new, median) - average(old, median)
+    return differences_of(new, old).mean(axis=-1)
 
 
 def bootstrap(
     values: np.ndarray, median: bool, seed: int, groups: np.ndarray | None = None
 ) -> np.ndarray:
-    """From (systems, queries), each system's figure on the same resamples of the queries.
+    """Return each row's mean or median on the same resamples of the queries.
 
-    `groups` numbers each query's from 0, and whole groups are then drawn.
+    `values` is (rows, queries), and the result (rows, BOOTSTRAP_SAMPLES). `groups` numbers each
+    query's group from 0, and whole groups are then drawn.
     """
-    rng, count = (
-        np.random.default_rng(seed),
-        values.shape[1] if groups is None else groups.max() + 1,
-    )
-    blocks = []
-    for block in _blocks(BOOTSTRAP_SAMPLES, values.shape[1] if median else count):
-        drawn = rng.integers(count, size=(len(block), count))
-        if groups is None:
-            blocks.append([figure_of(system.take(drawn), median) for system in values])
-        else:
-            blocks.append([_of_groups(system, groups, drawn, median) for system in values])
-    return np.concatenate(blocks, axis=1)
+    rng = np.random.default_rng(seed)
+    if median:
+        return _resampled_medians(values, groups, rng)
+    if groups is None:
+        return _resampled_sums(values, rng) / values.shape[1]
+    totals = [np.bincount(groups, row) for row in values]
+    sums = _resampled_sums(np.array([*totals, np.bincount(groups)]), rng)
+    return sums[:-1] / sums[-1]
 
 
-def _of_groups(
-    values: np.ndarray, groups: np.ndarray, drawn: np.ndarray, median: bool
+def _resampled_sums(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    count = values.shape[1]
+    if count <= _QUERIES_IN_CACHE:
+        return np.hstack([values @ _times_drawn(drawn).T for drawn in _draws(rng, count, count)])
+    # Draw how many of a sample's queries fall in each chunk, and then which: the same distribution.
+    chunks = np.array_split(values, math.ceil(count / _QUERIES_IN_CACHE), axis=1)
+    shares = [chunk.shape[1] / count for chunk in chunks]
+    draws_in_chunk = rng.multinomial(count, shares, size=BOOTSTRAP_SAMPLES).T
+    sums = np.zeros((len(values), BOOTSTRAP_SAMPLES))
+    for chunk, draws in zip(map(np.ascontiguousarray, chunks), draws_in_chunk, strict=True):
+        width = chunk.shape[1]
+        for sample, size in enumerate(draws):
+            times = np.bincount(rng.integers(width, size=size), minlength=width)
+            sums[:, sample] += chunk @ times.astype(float)
+    return sums
+
+
+def _resampled_medians(
+    values: np.ndarray, groups: np.ndarray | None, rng: np.random.Generator
 ) -> np.ndarray:
-    if not median:
-        return np.bincount(groups, values)[drawn].sum(axis=1) / np.bincount(groups)[drawn].sum(
-            axis=1
-        )
+    count = values.shape[1]
+    if groups is not None:
+        draws = _draws(rng, int(groups.max()) + 1, count)
+        return np.hstack([_medians(values, _times_drawn(drawn)[:, groups]) for drawn in draws])
+    if count > _QUERIES_IN_CACHE:
+        # A sample's median lies within ten standard errors of the middle, but for a chance of
+        # 1e-23. Beyond those, queries are alike, and only their number is drawn.
+        margin = 10 * 0.5 / math.sqrt(count)
+        low, high = np.quantile(values, [0.5 - margin, 0.5 + margin], axis=1, keepdims=True)
+        distinct, sizes = np.unique(values.clip(low, high), axis=1, return_counts=True)
+        blocks = _blocks(BOOTSTRAP_SAMPLES, len(sizes))
+        times = (rng.multinomial(count, sizes / count, size=len(block)) for block in blocks)
+        return np.hstack([_medians(distinct, block) for block in times])
+    draws = _draws(rng, count, count)
+    if (np.diff(values, axis=1) >= 0).all():
+        # In sorted rows, the middle draws are the middle values of every row.
+        middles = np.vstack([np.sort(drawn)[:, [(count - 1) // 2, count // 2]] for drawn in draws])
+        return (values[:, middles[:, 0]] + values[:, middles[:, 1]]) / 2
+    return np.hstack([[average(row.take(drawn), True) for row in values] for drawn in draws])
+
+
+def _draws(rng: np.random.Generator, count: int, width: int) -> Iterator[np.ndarray]:
+    """Yield the positions that the samples draw, in blocks of shape (samples, count)."""
+    for block in _blocks(BOOTSTRAP_SAMPLES, width):
+        yield rng.integers(count, size=(len(block), count))
+
+
+def _times_drawn(drawn: np.ndarray) -> np.ndarray:
+    """Count how often each sample drew each position; the same shape."""
     samples, count = drawn.shape
-    times = np.bincount((drawn + count * np.arange(samples)[:, None]).ravel(), minlength=drawn.size)
-    order = np.argsort(values)
-    so_far = times.reshape(drawn.shape)[:, groups[order]].cumsum(axis=1)
-    middles = ((so_far <= (so_far[:, -1:] - low) // 2).sum(axis=1) for low in (0, 1))
-    return sum(values[order[middle]] for middle in middles) / 2  # type: ignore[return-value]
+    cells = drawn + count * np.arange(samples)[:, None]
+    return np.bincount(cells.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
 
 
-def interval_of(samples: np.ndarray, units: int) -> tuple[float, float]:
-    """The middle 95% of the bootstrap's samples. One query or group says nothing of the spread."""
+def _medians(values: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return each row's median in each sample, which holds each column `times` over."""
+    medians = []
+    for row in values:
+        order = np.argsort(row)
+        so_far = times[:, order].cumsum(axis=1)
+        total = so_far[:, -1:]
+        lower = (so_far <= (total - 1) // 2).sum(axis=1)
+        upper = (so_far <= total // 2).sum(axis=1)
+        medians.append((row[order[lower]] + row[order[upper]]) / 2)
+    return np.array(medians)
+
+
+def intervals(samples: np.ndarray, units: int) -> np.ndarray:
+    """Return the middle 95% of each row of bootstrap samples; shape (rows, 2).
+
+    `units` queries or groups were resampled. One says nothing of the spread, and gives NaN.
+    """
     if units < 2:
-        return math.nan, math.nan
-    low, high = np.quantile(samples, [0.025, 0.975])
-    return float(low), float(high)
+        return np.full((len(samples), 2), math.nan)
+    # These are np.quantile's values. For many short rows, a vectorised sort is far faster.
+    ordered = np.sort(samples)
+    places = np.array([0.025, 0.975]) * (samples.shape[1] - 1)
+    below = places.astype(int)
+    return ordered[:, below] + (places - below) * (ordered[:, below + 1] - ordered[:, below])
 
 
 def t_test(differences: np.ndarray, groups: np.ndarray | None = None) -> float:
@@ -169,7 +266,7 @@ def permutation_test(
             return np.abs(changes.sum() - 2 * (swaps @ changes))
         moved = np.zeros((len(swaps), len(new)))
         moved[:, moving] = swaps[:, swapped_with] * differences[moving]
-        return np.abs(figure_of(new - moved, median) - figure_of(old + moved, median))
+        return np.abs(average(new - moved, median) - average(old + moved, median))
 
     observed = gap(np.zeros((1, len(differ))))[0] - _ROUNDING * np.abs(differences).sum()
     if observed <= 0:
@@ -198,5 +295,6 @@ def _coin_flips(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray
 
 
 def _blocks(total: int, width: int) -> Iterator[range]:
+    """Cut `total` rows of that width into blocks that stay in the cache."""
     step = max(1, _CELLS_AT_ONCE // width)
     return (range(start, min(start + step, total)) for start in range(0, total, step))
