@@ -32,6 +32,17 @@ _MOVED: dict[str, dict[str, str]] = {
         "PaperTable": "results.paper:PaperTable",
         "_Column": "results.paper:Column",
     },
+    "ordinal._estimator": {"OrdinalRegressor": "ordinal.estimator:OrdinalRegressor"},
+    "ordinal._features": {"Feature": "ordinal.features:Feature"},
+    "ordinal._fitted": {"Fitted": "ordinal.model_file:Fitted"},
+    "ordinal._heads": {
+        name: f"ordinal.network:{name}" for name in ("CoralHead", "CornHead", "NiuHead")
+    },
+    "ordinal._network": {
+        name: f"ordinal.network:{name}"
+        for name in ("Architecture", "Ensemble", "StackedLinear", "_SingleBatchNorm")
+    },
+    "ordinal._scaler": {"Scaler": "ordinal.features:Scaler"},
     "records": {},
     "records.findings": {
         "Contest": "results.significance:MetricComparison",
@@ -144,10 +155,17 @@ def _relevance(state: State) -> object:
     )
 
 
+def _ordinal_regressor(state: State) -> object:
+    model = _find("ordinal.estimator:OrdinalRegressor")()
+    vars(model).update(state)
+    return model._adopt(state["_fitted"]) if "_fitted" in state else model
+
+
 # The classes whose fields have changed, and what rebuilds each from its old ones.
 _REBUILDERS = {
     "Direction": _direction,
     "Metric": _metric,
+    "OrdinalRegressor": _ordinal_regressor,
     "PaperTable": _paper_table,
     "Relevance": _relevance,
     "Report": _report,

@@ -379,8 +379,8 @@ def _picture(images: Any, name: object) -> np.ndarray | None:
     has_channels = pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4)
     if not (pixels.ndim == 2 or has_channels) or pixels.dtype.kind not in "biuf" or not pixels.size:
         raise InputError(
-            f"The picture of {name!r} is a {type(image).__name__}, but must be a path, a PIL image, "
-            "or an array of (height, width) with 1, 3 or 4 channels."
+            f"The picture of {name!r} is a {type(image).__name__}, but must be a path, a PIL "
+            "image, or an array of (height, width) with 1, 3 or 4 channels."
         )
     if pixels.dtype == np.uint8:
         return pixels
@@ -393,15 +393,16 @@ def _picture(images: Any, name: object) -> np.ndarray | None:
 def _look_up(images: Any, name: object) -> object:
     if callable(images):
         return images(name)
+    if isinstance(images, str | os.PathLike):
+        images = {}  # one path is no collection of pictures
     if hasattr(images, "keys"):
         # Ids are text, whatever the user's keys are.
         spellings = [name, str(name), *([int(str(name))] if str(name).isdecimal() else [])]
         for key in spellings:
             if key in images:
                 return images[key]
-    elif isinstance(name, int) and not isinstance(images, str) and hasattr(images, "__len__"):
-        if name < len(images):
-            return images[name]
+    elif isinstance(name, int) and hasattr(images, "__len__") and name < len(images):
+        return images[name]
     raise InputError(
         f"images has no picture of {name!r}. Pass a dict by id, a function of the id or, where "
         "there are no ids, a list with one picture for each position."

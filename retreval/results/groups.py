@@ -130,8 +130,8 @@ def _read_labels(groups: object, name: Part) -> tuple[np.ndarray, Ids]:
     if isinstance(groups, str):
         raise InputError(
             name,
-            f" is the text {groups[:40]!r}, but must be {_ONE_LABEL}. For a column of a table, pass "
-            "the column itself, such as relevance.annotations[name].",
+            f" is the text {groups[:40]!r}, but must be {_ONE_LABEL}. For a column of a table, "
+            "pass the column itself, such as relevance.annotations[name].",
         )
     if not _is_several(groups):
         raise InputError(name, f" is a {type(groups).__name__}, but must be {_ONE_LABEL}.")

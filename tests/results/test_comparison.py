@@ -256,13 +256,14 @@ def test_distances_and_other_spellings_can_be_compared():
         ({"ignore": np.eye(3, k=1, dtype=bool)}, "different relevance"),
         ({"metrics": "nDCG@2"}, "share no metric: 'a' has nDCG; 'b' has nDCG@2"),
         ({"direction": "both"}, "differ in direction"),
-        ({"ties": "average"}, r"differ in ties \(first against average\)"),
+        ({"ties": "first", "scores": np.ones((3, 3))}, r"in ties \(average against first\)"),
         ({"empty": "zero"}, "differ in empty"),
         ({"missing": "skip"}, "differ in missing"),
     ],
 )
 def test_different_relevance_or_definitions_are_refused(change, message):
     arguments = {"scores": np.arange(9).reshape(3, 3), "relevance": np.eye(3), "metrics": "nDCG"}
+    arguments["ties"] = "average"
     results = {"a": retreval.evaluate(**arguments), "b": retreval.evaluate(**arguments | change)}
 
     with pytest.raises(InputError, match=message):

@@ -7,7 +7,9 @@ from retreval import InputError, evaluate, table
 
 
 def at_rank(rank, metrics=("MRR", "mean_rank"), **options):
-    return evaluate([[5, 4, 3, 2, 1]], [[at == rank for at in range(1, 6)]], metrics, **options)
+    """The first item is the relevant one. At a rank such as 2.5 it ties with another."""
+    score = 0.5 - rank
+    return evaluate([[score, -1, -2, -3, -4]], [[1, 0, 0, 0, 0]], metrics, **options)
 
 
 RESULTS = {
@@ -47,7 +49,7 @@ def test_directions_take_the_callers_names():
 @pytest.mark.parametrize(
     ("results", "mention"),
     [
-        ({"a": at_rank(1), "b": at_rank(1, ties="last")}, "differ in ties"),
+        ({"a": at_rank(1.5), "b": at_rank(1.5, ties="last")}, "differ in ties"),
         ({"a": [at_rank(1), at_rank(1, "MRR")]}, "Only 1 of the 2 seeds"),
         ({"a": 0.5}, "what retreval.evaluate returns"),
         ({}, "an entry for each system"),
