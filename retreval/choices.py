@@ -4,11 +4,19 @@ from collections.abc import Iterable
 from typing import Literal, TypeAlias, get_args
 
 ProtocolName: TypeAlias = Literal[
-    "epic", "image-text", "metric-learning", "reid", "oxford", "trec", "beir", "msmarco"
+    "epic",
+    "image-text",
+    "metric-learning",
+    "reid",
+    "oxford",
+    "trec",
+    "beir",
+    "msmarco",
+    "link-prediction",
 ]
 Side: TypeAlias = Literal["rows", "columns"]
 Directions: TypeAlias = Literal["rows", "columns", "both"]
-TieRule: TypeAlias = Literal["first", "last", "best", "worst", "average"]
+TieRule: TypeAlias = Literal["average", "first", "last", "best", "worst", "middle"]
 EmptyRule: TypeAlias = Literal["skip", "zero", "one", "error"]
 MissingRule: TypeAlias = Literal["zero", "skip"]
 Similarity: TypeAlias = Literal["cosine", "dot", "euclidean", "hamming"]
@@ -17,6 +25,8 @@ KernelName: TypeAlias = Literal["auto", "count", "sort"]
 OutputFormat: TypeAlias = Literal["table", "json", "csv", "markdown", "latex"]
 PairedTest: TypeAlias = Literal["t", "permutation"]
 OxfordSetting: TypeAlias = Literal["easy", "medium", "hard"]
+EpicTerm: TypeAlias = Literal["verbs", "nouns"]
+RepeatRule: TypeAlias = Literal["best", "keep"]
 FusionMethod: TypeAlias = Literal["rrf", "sum"]
 FileKind: TypeAlias = Literal["run", "qrels", "result"]
 OrdinalMethod: TypeAlias = Literal["niu", "coral", "corn"]
@@ -51,6 +61,8 @@ KERNELS: tuple[KernelName, ...] = get_args(KernelName)
 FORMATS: tuple[OutputFormat, ...] = get_args(OutputFormat)
 TESTS: tuple[PairedTest, ...] = get_args(PairedTest)
 OXFORD_SETTINGS: tuple[OxfordSetting, ...] = get_args(OxfordSetting)
+EPIC_TERMS: tuple[EpicTerm, ...] = get_args(EpicTerm)
+REPEAT_RULES: tuple[RepeatRule, ...] = get_args(RepeatRule)
 FUSION_METHODS: tuple[FusionMethod, ...] = get_args(FusionMethod)
 FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)
 CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)

@@ -16,7 +16,7 @@ import numpy as np
 from .backends import Array, choose_backend
 from .backends.arrays import as_matrix, as_numbers, broadcast, device_of, to_numpy
 from .backends.budget import MEGABYTE, cut_evenly
-from .choices import Directions
+from .choices import CHECK_NAMES, Directions
 from .errors import InputError, first_true
 from .evaluation.evaluate import Options, prepare
 from .evaluation.job import score_blocks
@@ -51,12 +51,29 @@ _COUNTED_AT_ONCE = 16 * MEGABYTE
 
 
 def calculate_mAP(sim_mat: Any, relevancy_matrix: Any) -> float:
-    """`graded_mAP` over the rows."""
+    """Return the mean of `graded_mAP` over the rows, or NaN if a row has no item of grade 1.
+
+    Args:
+        sim_mat: The scores, (queries, items).
+        relevancy_matrix: The grades, of the same shape.
+
+    Example:
+        >>> retreval.compat.calculate_mAP([[0.9, 0.5]], [[0, 1]])
+        0.5
+    """
     return _mean(_per_query(sim_mat, relevancy_matrix, _MAP)[0], "row", "of grade 1")
 
 
 def calculate_k_counts(relevancy_matrix: Any) -> Array:
-    """An integer matrix of the same shape: in each row, R ones and then zeros."""
+    """Return a matrix of the same shape that has, in each row, R ones and then zeros.
+
+    Args:
+        relevancy_matrix: The grades, (queries, items). R counts a row's grades above 0.
+
+    Example:
+        >>> retreval.compat.calculate_k_counts([[0, 0.5, 1]]).tolist()
+        [[1, 1, 0]]
+    """
     grades = as_matrix("relevancy_matrix", relevancy_matrix)
     backend = choose_backend(grades)
     with backend.active():
@@ -70,12 +87,31 @@ def calculate_k_counts(relevancy_matrix: Any) -> Array:
 
 
 def calculate_DCG(similarity_matrix: Any, relevancy_matrix: Any, k_counts: Any) -> Array:
-    """Per row, the sum of k_counts[row, i − 1] · g(i) / log2(i + 1)."""
+    """Return, for each row, the sum over the ranks i of k_counts[i − 1] · grade / log2(i + 1).
+
+    Args:
+        similarity_matrix: The scores, (queries, items).
+        relevancy_matrix: The grades, of the same shape.
+        k_counts: Which ranks count, as `calculate_k_counts` gives them.
+
+    Example:
+        >>> retreval.compat.calculate_DCG([[0.9, 0.5]], [[0.5, 1]], [[1, 0]]).tolist()
+        [0.5]
+    """
     return _like(similarity_matrix, _masked_gain(similarity_matrix, relevancy_matrix, k_counts))
 
 
 def calculate_IDCG(relevancy_matrix: Any, k_counts: Any) -> Array:
-    """`calculate_DCG`, with the grades as the scores."""
+    """Return each row's `calculate_DCG` under the best order.
+
+    Args:
+        relevancy_matrix: The grades, (queries, items).
+        k_counts: Which ranks count, as `calculate_k_counts` gives them.
+
+    Example:
+        >>> retreval.compat.calculate_IDCG([[0.5, 1]], [[1, 0]]).tolist()
+        [1.0]
+    """
     return calculate_DCG(relevancy_matrix, relevancy_matrix, k_counts)
 
 
@@ -86,7 +122,19 @@ def calculate_nDCG(
     IDCG: Any = None,
     reduction: str | None = "mean",
 ) -> Any:
-    """DCG / IDCG: the mean over the rows or, with `reduction=None`, each row's."""
+    """Return DCG / IDCG, which by default is `nDCG@R`.
+
+    Args:
+        similarity_matrix: The scores, (queries, items).
+        relevancy_matrix: The grades, of the same shape.
+        k_counts: Which ranks count. By default, each row's first R.
+        IDCG: Each row's `calculate_IDCG`. By default it is computed.
+        reduction: "mean" for the mean over the rows, or None for each row's value.
+
+    Example:
+        >>> retreval.compat.calculate_nDCG([[0.9, 0.5]], [[1, 0]])
+        1.0
+    """
     if reduction not in ("mean", None):
         raise InputError(f'reduction is {reduction!r}, but must be "mean" or None.')
     if k_counts is None and IDCG is None:
@@ -108,14 +156,32 @@ def calculate_nDCG(
 
 
 def get_mAP(similarity_matrix: Any, rel_matrix: Any) -> tuple[float, float, float]:
-    """`graded_mAP` over the rows, over the columns, and their mean."""
+    """Return `graded_mAP` over the rows, over the columns, and the mean of the two.
+
+    Args:
+        similarity_matrix: The scores, (clips, sentences).
+        rel_matrix: The grades, of the same shape, or a `Relevance`.
+
+    Example:
+        >>> retreval.compat.get_mAP([[0.9, 0.5], [0.8, 0.7]], [[1, 0], [0, 1]])
+        (0.75, 1.0, 0.875)
+    """
     by_row, by_column = _per_query(similarity_matrix, rel_matrix, _MAP, "both")
     rows, columns = _mean(by_row, "row", "of grade 1"), _mean(by_column, "column", "of grade 1")
     return rows, columns, (rows + columns) / 2
 
 
 def get_nDCG(similarity_matrix: Any, rel_matrix: Any) -> tuple[float, float, float]:
-    """`nDCG@R` over the rows, over the columns, and their mean."""
+    """Return `nDCG@R` over the rows, over the columns, and the mean of the two.
+
+    Args:
+        similarity_matrix: The scores, (clips, sentences).
+        rel_matrix: The grades, of the same shape, or a `Relevance`.
+
+    Example:
+        >>> retreval.compat.get_nDCG([[0.9, 0.5], [0.8, 0.7]], [[1, 0], [0, 1]])
+        (0.5, 1.0, 0.75)
+    """
     by_row, by_column = _per_query(similarity_matrix, rel_matrix, _NDCG, "both")
     wanted = "of a grade above 0"
     rows, columns = _mean(by_row, "row", wanted), _mean(by_column, "column", wanted)
@@ -130,16 +196,21 @@ def _grades(grades: Any) -> Dense:
 def _per_query(
     scores: Any, grades: Any, metric: Metric, direction: Directions = "rows"
 ) -> list[np.ndarray]:
-    """For each direction, NaN where a query is empty."""
+    """Return each direction's values by query, with NaN where a query is empty."""
     relevance = grades if isinstance(grades, Relevance) else Relevance(_grades(grades))
     # The script goes by position, whatever a data frame's labels say.
     scores = np.asarray(scores) if is_frame(scores) else scores
-    job = prepare(
-        Options(
-            scores, relevance, [metric], direction=direction, exclude_self=False, progress=False
-        )
+    options = Options(
+        scores,
+        relevance,
+        [metric],
+        direction=direction,
+        ties="first",
+        exclude_self=False,
+        progress=False,
+        accept=CHECK_NAMES,
     )
-    return [tally.values[0] for tally in score_blocks(job)]
+    return [tally.values[0] for tally in score_blocks(prepare(options, judges_scores=False))]
 
 
 def _masked_gain(scores: Any, grades: Any, k_counts: Any) -> np.ndarray:

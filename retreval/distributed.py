@@ -7,17 +7,31 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .backends.arrays import as_numbers, to_numpy
+from .choices import (
+    Accept,
+    BackendName,
+    Directions,
+    EmptyRule,
+    KernelName,
+    MissingRule,
+    ProtocolName,
+    TieRule,
+)
 from .errors import InputError, require
 from .evaluation.accumulate import aggregate
-from .evaluation.evaluate import Options, prepare, taking_the_fields_of
+from .evaluation.evaluate import Options, prepare
 from .evaluation.job import Job, score_blocks
+from .inputs.convert import RelevanceLike, ScoresLike, Shaped
+from .inputs.ids import Loaded
+from .metrics import Metric
 from .results.result import Result
 
 __all__ = ["evaluate", "gather"]
@@ -25,28 +39,68 @@ __all__ = ["evaluate", "gather"]
 T = TypeVar("T")
 
 
-@taking_the_fields_of(Options)
-def evaluate(options: Options) -> Result:
-    """`retreval.evaluate`, with the queries split among the ranks.
+def evaluate(
+    scores: ScoresLike,
+    relevance: RelevanceLike,
+    metrics: str | Iterable[str | Metric] | None = None,
+    *,
+    protocol: ProtocolName | None = None,
+    direction: Directions | None = None,
+    ties: TieRule | None = None,
+    empty: EmptyRule | None = None,
+    missing: MissingRule | None = None,
+    indexes: ArrayLike | Shaped | Loaded | None = None,
+    ignore: RelevanceLike | None = None,
+    exclude_self: bool | None = None,
+    lower_is_better: bool | None = None,
+    judged_only: bool | None = None,
+    backend: BackendName = "auto",
+    device: Any = None,
+    kernel: KernelName = "auto",
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    curves: bool = False,
+    accept: Accept = None,
+) -> Result:
+    """Return what `retreval.evaluate` does, with the queries split among the processes.
 
-    Every rank passes the whole input and gets the whole `Result`. An error on one is raised on all.
+    The arguments and their defaults are those of `retreval.evaluate`. Every process passes the
+    whole input, and gets the whole `Result`. An error in one process is raised in all.
+
+    Example:
+        >>> retreval.distributed.evaluate([[0.9, 0.5]], [[0, 1]], "MRR")["MRR"]
+        0.5
     """
+    options = Options(**locals())
     return run(together(lambda: prepare(options)))
 
 
 def run(job: Job) -> Result:
-    """For the command line, which goes on to ask the job about single queries."""
+    """Return the result of a job that every process has prepared alike."""
     settings = job.settings
     asked = (job.inputs.queries.shape, list(map(str, settings.distinct_metrics)), job.curves)
     rules = {name: value for name, value in vars(settings).items() if name != "metrics"}
     _check_alike("shapes, metrics or options", _exchange((*asked, rules)))
-    return aggregate(job, _exchange(together(lambda: score_blocks(job, *_rank_and_size()))))
+    tallies = together(lambda: score_blocks(job, *_rank_and_size()))
+    return aggregate(job, _exchange(tallies))
 
 
 def gather(tensor: Any, indices: Any) -> Any:
-    """All ranks' rows of `tensor`, in the order of their `indices` in the data set.
+    """Return the rows of `tensor` from all processes, in the order of the data set.
 
     The shards may differ in size. A row that a sampler repeated as padding is kept once.
+
+    Args:
+        tensor: This process's rows, such as its embeddings or labels.
+        indices: The place of each of those rows in the data set.
+
+    Returns:
+        A torch tensor, on the device of `tensor`, that is the same in every process.
+
+    Example:
+        >>> retreval.distributed.gather([30, 10, 20, 10], [2, 0, 1, 0])
+        tensor([10, 20, 30])
     """
     torch = require("torch", "torch", "retreval.distributed.gather")
 
@@ -75,7 +129,7 @@ def gather(tensor: Any, indices: Any) -> Any:
 
 
 def together(function: Callable[[], T]) -> T:
-    """`function()`. If it fails on any rank it fails on all, so that none waits for ever."""
+    """Return `function()`. If it fails on any rank it fails on all, so none waits for ever."""
     try:
         value = function()
     except Exception as error:
@@ -109,7 +163,7 @@ def launched() -> Iterator[int]:
 
 
 def _group() -> Any:
-    """torch.distributed, if it has a process group."""
+    """Return torch.distributed, if it has a process group."""
     module = sys.modules.get("torch.distributed")
     return module if module and module.is_available() and module.is_initialized() else None
 
@@ -120,7 +174,7 @@ def _rank_and_size() -> tuple[int, int]:
 
 
 def _exchange(value: Any) -> list[Any]:
-    """Every rank's value, by rank."""
+    """Return every rank's value, by rank."""
     values = [value] * _rank_and_size()[1]
     if group := _group():
         group.all_gather_object(values, value)

@@ -1,9 +1,13 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.engines import ENGINES
+
+# So that which ranker `kernel="auto"` takes does not depend on earlier calls.
+os.environ.setdefault("RETREVAL_COMPILE_AFTER", "0")
 
 settings.register_profile(
     "seeded",

@@ -3,121 +3,177 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
+from ..choices import SIDES, Side
 from ..errors import InputError, Part, option, warn
+from ..inputs.checks import check_ranked, refuse_without_non_relevant
+from ..inputs.ids import Queries
+from ..inputs.scores import ReadPlan, Row
 from ..metrics import Metric
 from ..metrics.curves import mean_curves
+from ..protocols import Settings
 from ..results.result import Direction, Result
 from .job import Job, Tally
 
-_TIED_SHARE_TO_WARN = 0.1
-
 
 def aggregate(job: Job, shares: Sequence[Sequence[Tally]], is_partial: bool = False) -> Result:
-    """`shares` holds what `score_blocks` gave for each share of the queries, in order.
+    """Return the result of a job, once what ranking has shown has passed the checks.
 
-    If the data `is_partial`, a metric with nothing to find is NaN, and no error.
+    `shares` holds what `score_blocks` gave for each share of the queries, in order. If the data
+    `is_partial`, a metric with nothing to find is NaN, and no error.
     """
+    inputs, settings = job.inputs, job.settings
     tallies = [Tally.join(parts) for parts in zip(*shares, strict=True)]
-    with np.errstate(all="ignore"):
-        directions = {
-            side: _direction(job, axis, tally, is_partial)
-            for side, axis, tally in zip(job.settings.directions, job.axes, tallies, strict=True)
-        }
-    if lacking := [
+    check_tally(job, tallies[0])
+
+    directions = {}
+    for side, tally in zip(settings.directions, tallies, strict=True):
+        axis = SIDES.index(side)
+        skipped = inputs.absent[axis] if settings.missing == "skip" else None
+        cutoffs = job.cutoffs(axis) if job.curves else None
+        directions[side] = average(
+            settings, inputs.queries, side, tally, is_partial, skipped, cutoffs
+        )
+    if tallies[0].lacks_non_relevant and not is_partial:
+        refuse_without_non_relevant(inputs, settings)
+    return result_of(settings, directions, inputs.queries, job.engine.name)
+
+
+def check_tally(job: Job, tally: Tally) -> None:
+    """Run the checks of what ranking the first direction has shown."""
+    check_ranked(
+        job.inputs, job.settings, tally.sampled_scores, _tied_share(tally), partial(row_reader, job)
+    )
+
+
+def row_reader(job: Job, axis: int) -> Callable[[int], Row]:
+    """Return a function that gives all of one query's scores, on the host."""
+    plan = ReadPlan(job.engine, job.engine.memory, lower_is_better=job.inputs.lower_is_better)
+    with job.engine.active(), np.errstate(all="ignore"):
+        read = job.inputs.scores.row_reader(axis, plan)
+
+    def read_row(query: int) -> Row:
+        with job.engine.active(), np.errstate(all="ignore"):
+            return read(query)
+
+    return read_row
+
+
+def result_of(
+    settings: Settings, directions: Mapping[Side, Direction], queries: Queries, engine: str
+) -> Result:
+    """Return the `Result`, with a warning if a metric has no value so far."""
+    lacking = [
         metric
-        for metric in job.metrics
-        if any(math.isnan(found.figures[metric]) for found in directions.values())
-    ]:
+        for metric in settings.distinct_metrics
+        if any(math.isnan(direction.figures[metric]) for direction in directions.values())
+    ]
+    if lacking:
         warn(
-            f"No query so far has a {lacking[0].finds}, so the figure is NaN for "
+            f"No query so far has a {lacking[0].finds}, so the value is NaN for "
             f"{', '.join(map(str, lacking))}."
         )
-    elif tallies[0].lacks_non_relevant:
-        blind = [str(metric) for metric in job.metrics if metric.definition.sees_judged_only]
-        warn(
-            "No query has a judged non-relevant item, so ",
-            option("judged_only", True) if job.settings.judged_only else " and ".join(blind),
-            " cannot tell a good order from a bad one, and is trivially perfect. It needs pairs "
-            "of grade 0: a pair that qrels omit, or that has a negative grade, is unjudged.",
-        )
-    tied = max(found.tied_share for found in directions.values())
-    if tied > _TIED_SHARE_TO_WARN and not job.settings.ties_chosen:
-        rules: list[Part] = [
-            option("ties", "best"),
-            " and ",
-            option("ties", "worst"),
-            " to see how far they move",
-        ]
-        if all(metric.averages_ties for metric in job.metrics):
-            rules = [option("ties", "average"), " for the mean over all orders"]
-        warn(
-            f"{tied:.0%} of the relevant items are tied with another item, so the figures depend ",
-            *("on the rule ", option("ties", job.settings.ties), ". Pass ", *rules),
-            ", or state a rule to silence this.",
-        )
-    return Result(job.settings, directions, job.inputs.queries, job.engine.name)
+    return Result(settings, dict(directions), queries, engine)
 
 
-def _direction(job: Job, axis: int, tally: Tally, is_partial: bool) -> Direction:
-    settings = job.settings
-    skipped = job.inputs.absent[axis] if settings.missing == "skip" else None
-    figures, empty_counts = {}, {}
-    for metric, values in zip(job.metrics, tally.values, strict=True):
-        counted, empty_counts[metric] = values, 0
-        if skipped is not None or not math.isfinite(total := np.add.reduce(values)):
-            empty = np.isnan(values)
-            if skipped is not None:
-                empty[skipped], values[skipped] = False, np.nan
-            if is_partial and empty.all():
-                figures[metric], empty_counts[metric] = math.nan, empty.size
-                continue
-            _check_values(job, axis, metric, values, empty)
-            if (value := settings.value_of_empty(metric)) is not None:
-                values[empty] = value
-            counted, empty_counts[metric] = values[~np.isnan(values)], int(empty.sum())
-            total = counted.sum()
-        figures[metric] = float(
-            np.median(counted) if metric.definition.median else total / counted.size
-        )
-    checksums, curves = tally.checksums["position"], None
-    if job.curves:
+def average(
+    settings: Settings,
+    queries: Queries,
+    side: Side,
+    tally: Tally,
+    is_partial: bool,
+    skipped: np.ndarray | None = None,
+    cutoffs: list[int] | None = None,
+) -> Direction:
+    """Return one direction's values, under the rule for queries with nothing to find.
+
+    `skipped` masks the queries that are left out. `cutoffs` are those of the curves, if any.
+    """
+    per_query = dict(zip(settings.distinct_metrics, tally.values, strict=True))
+    means, empty_counts = {}, {}
+    for metric, values in per_query.items():
+        is_empty = np.isnan(values)
+        if skipped is not None:
+            is_empty[skipped] = False
+            values[skipped] = np.nan
+        empty_counts[metric] = int(np.count_nonzero(is_empty))
+        if is_partial and is_empty.all():
+            means[metric] = math.nan
+            continue
+        _check_values(settings, queries, side, metric, values, is_empty)
+        value_of_empty = settings.value_of_empty(metric)
+        if value_of_empty is not None:
+            values[is_empty] = value_of_empty
+        counted = values[~np.isnan(values)]
+        with np.errstate(all="ignore"):
+            means[metric] = float(
+                np.median(counted) if metric.definition.median else counted.mean()
+            )
+
+    checksums = tally.checksums["position"]
+    curves = None
+    if cutoffs is not None:
         sums = np.array(tally.curve_sums)
         if skipped is not None:  # a query that the run lacks added only to the count
             sums[0] -= np.count_nonzero(skipped & (checksums > 0))
-        curves = mean_curves(sums, job.cutoffs(axis))
-    per_query = dict(zip(job.metrics, tally.values, strict=True))
-    tied_share = tally.tied / max(tally.within_depth, 1)
-    newer = (tally.checksums.get("id"), tally.checksums.get("judged"))
-    return Direction(figures, per_query, empty_counts, tied_share, checksums, curves, *newer)
+        with np.errstate(all="ignore"):
+            curves = mean_curves(sums, cutoffs)
+    return Direction(
+        means,
+        per_query,
+        empty_counts,
+        _tied_share(tally),
+        checksums,
+        curves,
+        tally.checksums.get("id"),
+        tally.checksums.get("judged"),
+    )
+
+
+def _tied_share(tally: Tally) -> float:
+    return tally.tied / max(tally.within_depth, 1)
 
 
 def _check_values(
-    job: Job, axis: int, metric: Metric, values: np.ndarray, empty: np.ndarray
+    settings: Settings,
+    queries: Queries,
+    side: Side,
+    metric: Metric,
+    values: np.ndarray,
+    is_empty: np.ndarray,
 ) -> None:
-    def first(chosen: np.ndarray) -> str:
-        at, queries = int(np.argmax(chosen)), job.inputs.queries
-        ids = queries.column_ids if axis else queries.row_ids
-        return f"{('row', 'column')[axis]} {at}" + ("" if ids is None else f" ({str(ids[at])!r})")
+    kind = side.removesuffix("s")
 
-    wanted = metric.finds
+    def first(mask: np.ndarray) -> str:
+        query, ids = int(np.argmax(mask)), queries.ids(side)
+        return f"{kind} {query}" + ("" if ids is None else f" ({str(ids[query])!r})")
+
     if np.isnan(values).all():
-        left = " once the ignored pairs are removed" if job.inputs.ignored else ""
+        advice: list[Part] = ["Check the relevance, or ask for another metric."]
+        removed = ""
+        if settings.ignores or settings.exclude_self or settings.junk:
+            removed = " once the ignored pairs are removed"
+        if settings.exclude_self:
+            advice += [" If a query should find itself, pass ", option("exclude_self", False), "."]
         raise InputError(
-            f"No {('row', 'column')[axis]} has a {wanted}{left}, so {metric} has no figure. Check "
-            "the relevance, or ask for another metric."
+            f"No {kind} has a {metric.finds}{removed}, so {metric} has no value. ", *advice
         )
-    if job.settings.empty == "error" and empty.any():
+    if settings.empty == "error" and is_empty.any():
         raise InputError(
-            *(f"{metric} finds no {wanted} for {first(empty)}, and ", option("empty", "error")),
-            *(" refuses that. Pass ", option("empty", "skip"), " to leave such queries out, or "),
-            *(option("empty", "zero"), " to count them as 0."),
+            f"{metric} finds no {metric.finds} for {first(is_empty)}, and ",
+            option("empty", "error"),
+            " refuses that. Pass ",
+            option("empty", "skip"),
+            " to leave such queries out, or ",
+            option("empty", "zero"),
+            " to count them as 0.",
         )
     if metric.definition.is_rank and np.isinf(values).any():
         raise InputError(
-            f"{metric} is unknown: the run retrieves no {wanted} for {first(np.isinf(values))}. "
-            "Ask for MRR or hit@k, or score the whole matrix."
+            f"{metric} is unknown: the run retrieves no {metric.finds} for "
+            f"{first(np.isinf(values))}. Ask for MRR or hit@k, or score the whole matrix."
         )

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -24,22 +22,19 @@ from ..choices import (
     KernelName,
     MissingRule,
     ProtocolName,
+    Side,
     TieRule,
 )
-from ..errors import Choice, Hint, InputError, argument, check_choice, check_switch, option, warn
-from ..inputs.align import Inputs, align, align_flat
-from ..inputs.checks import excludes_self, pairs_of_equal_id, self_pairs
-from ..inputs.convert import (
-    RelevanceLike,
-    ScoresLike,
-    Shaped,
-    as_relevance,
-    as_scores,
-    refuse_swapped,
-)
+from ..errors import Choice, InputError, accepted_checks, check_choice, check_switch, option
+from ..inputs.align import Inputs, align
+from ..inputs.checks import check_inputs, refuse_unknown_self, resolve_order
+from ..inputs.convert import RelevanceLike, ScoresLike, Shaped, as_scores_and_relevance
+from ..inputs.flat import align_flat
 from ..inputs.ids import Loaded
-from ..inputs.run import Run, RunScores
+from ..inputs.labels import junk_pairs
+from ..inputs.run import Run
 from ..inputs.scores import Scores
+from ..inputs.self_matches import own_ids, pairs_of_equal_id, self_pairs
 from ..metrics import Metric, parse_metrics
 from ..protocols import PROTOCOLS, Protocol, Settings
 from ..ranking.engine import Engine, choose_engine
@@ -47,20 +42,90 @@ from ..results.result import Result
 from .accumulate import aggregate
 from .job import Job, score_blocks
 
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
-_NO_PROTOCOL = Protocol("")
-_PASS_CAMERAS = Hint(
-    "Relevance.from_labels(ids, item_ids, cameras=(query_cameras, item_cameras))",
-    "labels with --query-cameras and --item-cameras",
-)
-_PASS_IGNORE = Hint("ignore=", "--ignore FILE")
+def evaluate(
+    scores: ScoresLike,
+    relevance: RelevanceLike,
+    metrics: str | Iterable[str | Metric] | None = None,
+    *,
+    protocol: ProtocolName | None = None,
+    direction: Directions | None = None,
+    ties: TieRule | None = None,
+    empty: EmptyRule | None = None,
+    missing: MissingRule | None = None,
+    indexes: ArrayLike | Shaped | Loaded | None = None,
+    ignore: RelevanceLike | None = None,
+    exclude_self: bool | None = None,
+    lower_is_better: bool | None = None,
+    judged_only: bool | None = None,
+    backend: BackendName = "auto",
+    device: Any = None,
+    kernel: KernelName = "auto",
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    curves: bool = False,
+    accept: Accept = None,
+) -> Result:
+    """Rank each query's items by `scores`, and measure where the relevant ones stand.
+
+    An argument that is None follows the protocol, or else the relevance: qrels get trec_eval's
+    rules.
+
+    Args:
+        scores: A (queries, items) array of numpy, torch or cupy, or `Embeddings`, `BlockScores`,
+            a `Run`, `{query: {document: score}}`, a data frame, or what `load` returns.
+        relevance: Grades of the same shape, a scipy sparse matrix, a `Relevance`,
+            `{query: {document: grade}}`, a data frame, or what `load` returns.
+        metrics: Such as `"mAP"` or `["nDCG@10", "hit@1,5"]`. By default, the protocol's.
+        protocol: A benchmark's metrics and rules: "epic", "image-text", "metric-learning", "reid",
+            "oxford", "trec", "beir", "msmarco" or "link-prediction". With no metrics either, it is
+            "trec" for a run or qrels, "oxford" for `Relevance.from_oxford`, and else "epic".
+        direction: Which are the queries: "rows" (the default), "columns" or "both".
+        ties: What equal scores count as. "average" (the default) is the mean over all their
+            orders. The others are "first", "last", "best", "worst" and "middle". Against qrels,
+            the default is "last": the greater id wins.
+        empty: What a query with no relevant item counts as: "skip" (the default), "zero" (the
+            default against qrels), "one" or "error".
+        missing: What a judged query without scores counts as: "zero" (the default) or "skip".
+        indexes: For flat scores and grades, the query of each.
+        ignore: Pairs that take no rank: a boolean mask, which broadcasts, or any relevance.
+        exclude_self: Whether to ignore each query's pair with itself. By default, that is done
+            for `Embeddings` of one set.
+        lower_is_better: Whether the scores are distances. By default they are not.
+        judged_only: Whether only judged items take a rank, as under trec_eval's -J. By default
+            all do.
+        backend: "numpy", "torch" or "cupy". "auto" computes where the scores live.
+        device: "cpu", "cuda" or such as "cuda:1". By default, where the scores live.
+        kernel: The ranker: "sort", "count", or "auto" for whichever pays.
+        memory: Working memory, in bytes or such as "512MB". By default it suits the device.
+        threads: CPU threads for ranking. By default, the cores that the process may use.
+        progress: Whether to draw a bar. By default, on a terminal and for long work.
+        curves: Whether to keep the curves that `plots.summary` draws.
+        accept: The name of a check that refused input which is as you mean it, or several.
+
+    Returns:
+        A `Result`, which maps each metric's name to its value, and prints as a table.
+
+    Raises:
+        InputError: Its message names the argument, what was seen and the fix.
+
+    Example:
+        >>> scores = [[0.9, 0.5, 0.1], [0.2, 0.8, 0.4]]
+        >>> grades = [[0, 1, 0], [0, 1, 0]]
+        >>> result = retreval.evaluate(scores, grades, ["MRR", "hit@1"])
+        >>> dict(result)
+        {'MRR': 0.75, 'hit@1': 0.5}
+    """
+    options = Options(**locals())
+    job = prepare(options)
+    tallies = score_blocks(job)
+    return aggregate(job, [tallies])
 
 
 @dataclass(eq=False)
 class Options:
-    """As the caller gave them, unchecked. `evaluate` documents each."""
+    """The arguments of `evaluate`, as the caller gave them."""
 
     scores: ScoresLike
     relevance: RelevanceLike
@@ -89,203 +154,170 @@ class Options:
 Options.__init__.__qualname__ = "evaluate"  # which a TypeError for a misspelt keyword names
 
 
-def taking_the_fields_of(
-    record: Callable[Arguments, Options],
-) -> Callable[[Callable[[Options], Returned]], Callable[Arguments, Returned]]:
-    """Give a function of an `Options` the record's own signature, for callers and editors."""
+def prepare(options: Options, judges_scores: bool = True, cells_before: int = 0) -> Job:
+    """Return the job that these arguments describe, once they have passed the checks.
 
-    def decorate(function: Callable[[Options], Returned]) -> Callable[Arguments, Returned]:
-        @wraps(function)
-        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-            return function(record(*args, **kwargs))
+    Without `judges_scores`, no check refuses the scores for their values. `cells_before` were
+    ranked by earlier calls of the same loop, which share a kernel's start-up.
+    """
+    inputs = read_inputs(options)
+    name, protocol = _choose_protocol(options, inputs)
+    settings = _resolve_settings(options, inputs, name, protocol)
+    inputs.judges_scores = judges_scores
+    if judges_scores:
+        inputs.unstated = _unstated(options, settings)
+    check_inputs(inputs, settings, protocol)
 
-        returned = inspect.signature(function).return_annotation
-        signature = inspect.signature(record).replace(return_annotation=returned)
-        call.__signature__ = signature  # type: ignore[attr-defined]
-        return call
-
-    return decorate
-
-
-def find_protocol(options: Options, default: ProtocolName) -> tuple[ProtocolName | None, Protocol]:
-    if options.protocol is None and options.metrics is not None:
-        return None, _NO_PROTOCOL
-    name = _choose("protocol", options.protocol, default, PROTOCOL_NAMES)
-    return name, PROTOCOLS[name]
+    engine = engine_for(inputs, options, cells_before)
+    progress = None if options.progress is None else check_switch("progress", options.progress)
+    return Job(inputs, settings, engine, check_switch("curves", options.curves), progress)
 
 
-def settle(
-    options: Options, name: ProtocolName | None, protocol: Protocol, inputs: Inputs
+def read_inputs(options: Options) -> Inputs:
+    """Return the scores, the relevance and the ignored pairs, in one order."""
+    accepted = accepted_checks(options.accept)
+    if options.indexes is not None:
+        inputs = align_flat(options.scores, options.relevance, options.indexes, options.ignore)
+    else:
+        scores, judged = as_scores_and_relevance(options.scores, options.relevance)
+        unranked_ids = None
+        if judged.is_qrels:
+            is_one_set = isinstance(scores, Scores) and scores.one_set
+            excludes_self = is_one_set if options.exclude_self is None else options.exclude_self
+            if excludes_self or _named_protocol(options).hides_own_id:
+                unranked_ids = own_ids(scores, judged, bool(excludes_self))
+        inputs = align(scores, judged, options.ignore, unranked_ids)
+    inputs.accepted = accepted
+    return inputs
+
+
+def _named_protocol(options: Options) -> Protocol:
+    if options.protocol is None:
+        return Protocol()
+    return PROTOCOLS[check_choice("protocol", options.protocol, PROTOCOL_NAMES)]
+
+
+def _choose_protocol(options: Options, inputs: Inputs) -> tuple[ProtocolName | None, Protocol]:
+    """Return the protocol's name and its rules. Named metrics get the relevance's rules alone."""
+    if options.protocol is not None:
+        name = check_choice("protocol", options.protocol, PROTOCOL_NAMES)
+        return name, PROTOCOLS[name]
+
+    judged = inputs.judged
+    if options.metrics is None:
+        name = judged.protocol or ("trec" if judged.is_qrels or inputs.scores.is_run else "epic")
+        return name, PROTOCOLS[name]
+
+    has_own_table = options.scores is options.relevance or judged.with_scores
+    if judged.is_qrels and not has_own_table:
+        return None, PROTOCOLS["trec"]
+    if judged.protocol is not None:
+        return None, PROTOCOLS[judged.protocol]._replace(direction="rows")
+    return None, Protocol()
+
+
+def _resolve_settings(
+    options: Options, inputs: Inputs, name: ProtocolName | None, protocol: Protocol
 ) -> Settings:
-    """The protocol's choices, each overridden by its argument."""
-    if protocol.needs_ignored_pairs and not inputs.ignored:
-        raise InputError(
-            f"The {name} protocol ignores pairs with the same identity and camera. Pass ",
-            *(_PASS_CAMERAS, ", or the pairs as ", _PASS_IGNORE, "."),
-        )
+    """Return the protocol's choices, each overridden by its argument. `inputs` follows them."""
+    directions = _resolve_directions(options, inputs, protocol)
+    inputs.needs_id_order = (
+        protocol.orders_by_id and not inputs.scores.is_run and not inputs.is_qrels
+    )
+    ties_by_id = any(inputs.orders_by_id(SIDES.index(side)) for side in directions)
+    default_ties = "last" if protocol.orders_by_id and ties_by_id else protocol.ties
+    lower_is_better = resolve_order(options.lower_is_better, inputs)
+
+    ignores = bool(inputs.ignored)
+    if protocol.spares_relevant:
+        inputs.filtered, inputs.ignored = inputs.ignored, ()
+    if protocol.hides_own_id:
+        inputs.unranked = pairs_of_equal_id(inputs)
+    junk = None
+    if protocol.uses_cameras and inputs.judged.is_from_classes:
+        junk = junk_pairs(inputs.judged.labels[0])
+    if junk is not None:
+        inputs.ignored += (junk,)
+    exclude_self = resolve_exclude_self(options.exclude_self, inputs, name)
+
+    judged_only = options.judged_only is not None and check_switch(
+        "judged_only", options.judged_only
+    )
+    return Settings(
+        protocol=name,
+        metrics=parse_metrics(
+            protocol.metrics.split() if options.metrics is None else options.metrics
+        ),
+        directions=directions,
+        ties=_choose("ties", options.ties, default_ties, TIE_RULES),
+        empty=_choose("empty", options.empty, protocol.empty, EMPTY_RULES),
+        missing=_choose("missing", options.missing, protocol.missing, MISSING_RULES),
+        exclude_self=exclude_self,
+        ignores=ignores,
+        lower_is_better=lower_is_better,
+        ties_by_id=ties_by_id,
+        rescoring=inputs.scores.rescoring,
+        judged_only=judged_only,
+        junk=junk is not None,
+    )
+
+
+def _resolve_directions(options: Options, inputs: Inputs, protocol: Protocol) -> tuple[Side, ...]:
     direction = _choose("direction", options.direction, protocol.direction, DIRECTIONS)
-    directions = SIDES if direction == "both" else (direction,)
-    if inputs.scores.is_run and directions != ("rows",):
+    if inputs.scores.is_run and direction != "rows":
         raise InputError(
             "A run lists only each row's items, so its columns cannot be ranked. Pass ",
             option("direction", "rows"),
             ".",
         )
-    lower_is_better = settle_order(options.lower_is_better, inputs)
-    metrics = protocol.metrics.split() if options.metrics is None else options.metrics
-    settings = Settings(
-        protocol=name,
-        metrics=parse_metrics(metrics),
-        directions=directions,
-        ties=_choose("ties", options.ties, protocol.ties, TIE_RULES),
-        ties_chosen=options.ties is not None,
-        empty=_choose("empty", options.empty, protocol.empty, EMPTY_RULES),
-        missing=_choose("missing", options.missing, protocol.missing, MISSING_RULES),
-        exclude_self=excludes_self(
-            options.exclude_self,
-            name if protocol.excludes_self else None,
-            inputs,
-            lower_is_better and not inputs.is_ranked,
-        ),
-        ignores=bool(inputs.ignored),
-        lower_is_better=lower_is_better,
-        ties_by_id=any(inputs.orders_by_id(SIDES.index(side)) for side in directions),
-        rescoring=inputs.scores.rescoring,
-        judged_only=options.judged_only is not None
-        and check_switch("judged_only", options.judged_only),
-    )
-    _check_metrics(settings, inputs)
-    return settings
+    return SIDES if direction == "both" else (direction,)
 
 
-def _check_metrics(settings: Settings, inputs: Inputs) -> None:
-    for metric in settings.distinct_metrics:
-        if metric.definition.reads_every_item and isinstance(inputs.given, Run):
-            raise InputError(
-                f"{metric} needs the rank of every item, but a run lists only those that it "
-                "retrieved. Score the whole matrix or embeddings, or flat arrays with ",
-                option("indexes"),
-                ".",
-            )
-        if settings.ties == "average" and not metric.averages_ties:
-            raise InputError(
-                option("ties", "average"),
-                f" has no closed form for {metric}. Leave that metric out, or use ",
-                *(option("ties", "best"), " and ", option("ties", "worst")),
-                " to see how far ties move it.",
-            )
-    if (
-        settings.reads_judgments
-        and isinstance(inputs.scores, RunScores)
-        and inputs.relevance.judged_zeros() is None
-        and (stranger := inputs.scores.first_unknown_item()) is not None
-    ):
-        raise InputError(
-            f"The run lists {stranger!r}, which is no item of relevance. In a matrix or from "
-            "labels every pair is judged, so this one cannot count as unjudged. Give the "
-            "judgments as qrels."
-        )
+def resolve_exclude_self(asked: bool | None, inputs: Inputs, protocol: ProtocolName | None) -> bool:
+    """Return whether each query's pair with itself is ignored, and add those pairs to `inputs`."""
+    if asked is not None:
+        excludes = check_switch("exclude_self", asked)
+    elif isinstance(inputs.given, Scores) and inputs.given.one_set:
+        excludes = True
+    elif protocol is not None and PROTOCOLS[protocol].excludes_self:
+        excludes = inputs.one_set
+        is_by_position = inputs.absent[0] is None and inputs.item_counts is None
+        if not excludes and is_by_position:
+            refuse_unknown_self(protocol, inputs.queries.shape)
+    else:
+        excludes = False
+    if excludes:
+        inputs.ignored += (self_pairs(inputs),)
+    return excludes
 
 
-def settle_order(lower_is_better: bool | None, inputs: Inputs) -> bool:
-    if lower_is_better is None:
-        if isinstance(inputs.given, Run) and inputs.given.is_worst_first:
-            warn(
-                "Every row of the run arrives with its lowest score first, as an index gives "
-                "distances. Pass ",
-                option("lower_is_better", True),
-                " if they are, or ",
-                option("lower_is_better", False),
-                " if not.",
-            )
-        return False
-    if check_switch("lower_is_better", lower_is_better) and inputs.scores.is_similarity:
-        raise InputError(
-            argument("lower_is_better"),
-            " does not apply to embeddings: the best or nearest item already ranks first. Leave it "
-            "out."
-            if inputs.scores.rescoring is None
-            else " does not apply to re-scored scores, whose formulas take higher for better. "
-            "Leave it out, and negate distances before they are re-scored.",
-        )
-    return bool(lower_is_better)
+def _unstated(options: Options, settings: Settings) -> frozenset[str]:
+    """Return the options that were left to a default which the scores may contradict."""
+    unstated = set()
+    if options.exclude_self is None and not settings.exclude_self:
+        unstated.add("exclude_self")
+    if options.lower_is_better is None:
+        unstated.add("lower_is_better")
+    if options.ties is None and options.protocol is None:
+        unstated.add("ties")
+    return frozenset(unstated)
 
 
 def _choose(name: str, value: object, default: Choice, choices: Collection[Choice]) -> Choice:
     return default if value is None else check_choice(name, value, choices)
 
 
-@taking_the_fields_of(Options)
-def evaluate(options: Options) -> Result:
-    """Rank each query's items by `scores`, and measure where the relevant ones stand.
-
-    Args:
-        scores: A (queries, items) array of numpy, torch or cupy, or `Embeddings`, `BlockScores`,
-            a `Run`, `{query: {document: score}}`, a data frame, or what `load` returns.
-        relevance: Grades of the same shape, a scipy sparse matrix, a `Relevance`,
-            `{query: {document: grade}}`, a data frame, or what `load` returns.
-        metrics: Such as `"mAP"` or `["nDCG@10", "hit@1,5"]`.
-        protocol: Defaults for the arguments that are None: "epic", "image-text",
-            "metric-learning", "reid", "oxford", "trec", "beir" or "msmarco". With no metrics
-            either, it is "epic"; or "trec" for a run or qrels, and "oxford" for `from_oxford`.
-        direction: Which are the queries: "rows", "columns" or "both".
-        ties: The order of equal scores: "first", "last", "best", "worst" or "average".
-        empty: For a query with no relevant item: "skip", "zero", "one" or "error".
-        missing: For a judged query that a run lacks: "zero" or "skip".
-        indexes: For flat scores and grades, the query that each belongs to.
-        ignore: Pairs that take no rank: a boolean mask, which broadcasts, or any relevance.
-        exclude_self: Ignore the diagonal, or the pairs of equal id.
-        lower_is_better: The scores are distances.
-        judged_only: Only judged items take a rank, as under trec_eval's -J.
-        backend: "numpy", "torch" or "cupy"; "auto" computes where the scores live.
-        device: "cpu", "cuda" or such as "cuda:1". Host data streams to it block by block.
-        kernel: The ranker: "sort", "count", or "auto" for whichever pays.
-        memory: Working memory, in bytes or such as "512MB".
-        threads: CPU threads for ranking; None uses the cores allowed.
-        progress: Draw a bar; None does on a terminal, for long work.
-        curves: Also keep the curves that `plots.summary` draws.
-
-    Raises:
-        InputError: Its message names the argument, what was seen and the fix.
-    """
-    job = prepare(options)
-    return aggregate(job, [score_blocks(job)])
-
-
-def prepare(options: Options, cells_before: int = 0) -> Job:
-    """Check and settle all of `evaluate`'s arguments.
-
-    `cells_before` were ranked by earlier calls of the same loop, which share a kernel's start-up.
-    """
-    if options.indexes is not None:
-        name, protocol = find_protocol(options, "trec")
-        inputs = align_flat(options.scores, options.relevance, options.indexes, options.ignore)
-    else:
-        refuse_swapped(options.scores, options.relevance)
-        scores, judged = as_scores(options.scores), as_relevance(options.relevance)
-        is_run = isinstance(scores, Run) or judged.is_qrels
-        name, protocol = find_protocol(options, judged.protocol or ("trec" if is_run else "epic"))
-        may_exclude = protocol.excludes_self and isinstance(scores, Scores) and scores.one_set
-        needs_own_ids = bool(may_exclude if options.exclude_self is None else options.exclude_self)
-        needs_own_ids |= protocol.hides_own_id
-        inputs = align(scores, judged, options.ignore, protocol.orders_by_id, needs_own_ids)
-        inputs.unranked = pairs_of_equal_id(inputs) if protocol.hides_own_id else None
-    settings = settle(options, name, protocol, inputs)
-    if settings.exclude_self:
-        inputs.ignored += (self_pairs(inputs),)
-    progress = None if options.progress is None else check_switch("progress", options.progress)
-    return Job(
-        inputs,
-        settings,
-        engine_for(inputs, options, cells_before),
-        check_switch("curves", options.curves),
-        progress,
-    )
-
-
 def engine_for(inputs: Inputs, options: Options, cells_before: int = 0) -> Engine:
+    """Return the backend and the ranker for these scores."""
     given = inputs.given
     # A run is short and mostly in order already, which is the sort's best case.
     cells = 0 if isinstance(given, Run) else given.shape[0] * given.shape[1]
-    machine = (options.backend, options.device, options.kernel, options.memory, options.threads)
-    return choose_engine(inputs.scores.sample(), cells_before + cells, *machine)
+    return choose_engine(
+        inputs.scores.sample(),
+        cells_before + cells,
+        options.backend,
+        options.device,
+        options.kernel,
+        options.memory,
+        options.threads,
+    )

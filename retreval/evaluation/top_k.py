@@ -13,23 +13,22 @@ import numpy as np
 from ..backends import HOST, Array, Backend
 from ..backends.arrays import MAX_SIDE, is_float, type_name
 from ..backends.csr import Lists, bounds_of
-from ..choices import SIDES, BackendName, KernelName, Side
-from ..errors import InputError, argument, check_choice, check_count, check_switch
-from ..inputs.align import Inputs, align
-from ..inputs.checks import self_pairs
+from ..choices import SIDES, Accept, BackendName, KernelName, Side
+from ..errors import InputError, accepted_checks, argument, check_choice, check_count, check_switch
+from ..inputs.align import Inputs, without_relevance
+from ..inputs.checks import check_ignored_ids, resolve_order
 from ..inputs.convert import RelevanceLike, ScoresLike, as_scores
 from ..inputs.ids import Ids
-from ..inputs.ignore import id_pairs_of
-from ..inputs.pair_sources import pairs_of_indices
-from ..inputs.relevance import Relevance
+from ..inputs.ignore import id_pairs_of, without_pairs
 from ..inputs.run import Run
-from ..inputs.scores import BlockReader, ReadPlan, Scores
+from ..inputs.scores import BlockReader, ReadPlan
+from ..inputs.self_matches import self_pairs
 from ..progress import ProgressBar
 from ..ranking.blocks import Block, HeldBlock, ListBlock, MatrixBlock, WholeBlock
 from ..ranking.contract import Best
 from ..ranking.engine import Engine
 from ..ranking.sort import rank_keys
-from .evaluate import Options, engine_for, settle_order
+from .evaluate import Options, engine_for
 from .job import Job
 from .loop import BlockLoop
 
@@ -55,6 +54,7 @@ def top_k(
     memory: int | str | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    accept: Accept = None,
 ) -> Run:
     """Each query's `k` best items, exactly, as a `Run`. Ties go to the lower index.
 
@@ -68,7 +68,7 @@ def top_k(
         ignore: Pairs to leave out: a boolean mask, which broadcasts, or any relevance.
         exclude_self: Leave out the diagonal, or the pairs of equal id. The default is False.
         lower_is_better: The scores are distances. By default they are not.
-        backend, device, kernel, memory, threads, progress: As in `evaluate`, with its defaults.
+        backend, device, kernel, memory, threads, progress, accept: As in `evaluate`.
 
     Returns:
         A `Run` with the scores' ids. Its `indices` and `scores` have the shape (queries, k), best
@@ -89,13 +89,16 @@ def top_k(
     if isinstance(source, Run) and axis:
         raise InputError("A run lists only each row's items, so its columns have no top k.")
     inputs = without_relevance(source, ignore)
+    resolve_order(lower_is_better, inputs)
+    if inputs.ignored_ids is not None:
+        inputs.accepted = accepted_checks(accept)
+        check_ignored_ids(inputs)
     if exclude_self is not None and check_switch("exclude_self", exclude_self):
         inputs.ignored += (self_pairs(inputs),)
-    lower = settle_order(lower_is_better, inputs) and not inputs.is_ranked
     options = Options(
         scores, {}, backend=backend, device=device, kernel=kernel, memory=memory, threads=threads
     )
-    return _as_run(inputs, engine_for(inputs, options), axis, k, lower, progress)
+    return _as_run(inputs, engine_for(inputs, options), axis, k, inputs.lower_is_better, progress)
 
 
 def run_of_job(job: Job, k: int) -> Run:
@@ -103,13 +106,16 @@ def run_of_job(job: Job, k: int) -> Run:
     inputs = job.inputs
     if inputs.unranked is not None:
         inputs = replace(inputs, ignored=(*inputs.ignored, inputs.unranked))
+    if inputs.filtered:
+        unlisted = [without_pairs(source, inputs.relevance) for source in inputs.filtered]
+        inputs = replace(inputs, ignored=(*inputs.ignored, *unlisted), filtered=())
     if inputs.ties_by_id:
         # The relevance knows only some of the items, so start again from the scores' own.
         inputs, lined_up = without_relevance(inputs.given, None), inputs
         ids = (Ids(inputs.queries.row_ids), Ids(inputs.queries.column_ids))
         for source in lined_up.ignored:
             pairs = id_pairs_of(source, lined_up.queries.row_ids, lined_up.queries.column_ids)
-            inputs.ignored += (pairs.placed(ids, inputs.queries.shape, warns=False),)
+            inputs.ignored += (pairs.placed(ids, inputs.queries.shape),)
     return _as_run(inputs, job.engine, job.axes[0], k, job.lower_is_better, job.progress)
 
 
@@ -301,23 +307,3 @@ def _negated(distances: np.ndarray) -> np.ndarray:
                 ".",
             )
     return -distances.astype(np.int64)
-
-
-def without_relevance(scores: Scores | Run, ignore: Any) -> Inputs:
-    """Lined up with a relevance that has the scores' own rows and columns, and no relevant pair."""
-    if isinstance(scores, Scores):
-        return align(
-            scores, Relevance(pairs_of_indices([], [], None, scores.shape), scores.ids), ignore
-        )
-    run, queries = scores.numbered(), len(scores.bounds) - 1
-    assert run.entry_items is not None
-    items = int(run.entry_items.max(initial=0)) + 1
-    if run.gallery_ids is not None:
-        items = max(items, len(run.gallery_ids))
-    else:  # only what is ignored can say how many items there are
-        shape = ignore.shape if hasattr(ignore, "shape") else np.shape(ignore)
-        items = max(items, shape[-1] if shape else queries)
-    judged = Relevance(
-        pairs_of_indices([], [], None, (queries, items)), (Ids(run.query_ids), Ids(run.gallery_ids))
-    )
-    return align(replace(run, query_ids=None, gallery_ids=None), judged, ignore)

@@ -2,230 +2,291 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from ..backends import HOST
-from ..backends.arrays import as_numbers, type_name
-from ..backends.csr import Lists, bounds_of
-from ..errors import Hint, InputError, Part, argument, first_true, option, some, warn
+from ..backends import Array
+from ..choices import CheckName
+from ..errors import Hint, InputError, Part, option, some
 from ..ranking.probes import PairSource
 from .by_id import AgainstQrels, in_id_order
-from .convert import refuse_path
-from .ids import (
-    Ids,
-    LoadedColumn,
-    Queries,
-    as_ids,
-    order_of,
-    places_of,
-    refuse_repeats,
-    split_ids,
-    warn_if_renumbered,
-)
-from .ignore import ids_on_one_side, pairs_by_id, removal_by_position
-from .label_values import as_labels
-from .pair_sources import Dense, Pairs, not_finite
+from .convert import FROM_LISTS
+from .ids import Ids, Queries, places_of, refuse_renumbered, refuse_repeats
+from .ignore import IdPairs, ids_on_one_side, ignored_by_id, ignored_by_position, is_one_row
+from .pair_sources import Pairs, pairs_of_indices
 from .relevance import Relevance
 from .run import Run, RunScores
-from .scores import BlockReader, ReadPlan, Scores
+from .scores import BlockReader, Matrix, ReadPlan, Scores
 
 _OWNERS = ("relevance", "scores")
+# The checks look at this many queries, and at this many of their scores.
+_SAMPLED_QUERIES, _SAMPLED_ITEMS = 48, 32_768
 
 
 @dataclass(eq=False)
 class Inputs:
-    """All in the order of the relevance."""
+    """What is evaluated, with the rows and columns of the relevance."""
 
     scores: Scores
     relevance: PairSource
-    ignored: tuple[PairSource, ...]
     queries: Queries
     given: Scores | Run  # the scores as they came
-    one_set: bool = False  # the queries are also the items
-    is_qrels: bool = False  # the columns are only the documents that the relevance lists
-    # For each axis, marks the judged queries that the scores lack, if they may lack any.
-    absent: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
-    ties_by_id: bool = False  # the scores keep that order themselves
-    needs_id_order: bool = False  # or the protocol asks for it
-    item_counts: np.ndarray | None = None  # for flat arrays, which list all of each query's items
+    judged: Relevance  # the relevance as it came
+
+    ignored: tuple[PairSource, ...] = ()  # pairs that take no rank and are not relevant
+    filtered: tuple[PairSource, ...] = ()  # pairs that take no rank, unless they are relevant
     unranked: PairSource | None = None  # pairs that take no rank, but count in R
+
+    # For each axis, (rows,) or (columns,): where each is in the given scores, or −1 if they lack
+    # it. None if they stand in the same order.
+    places: tuple[np.ndarray | None, ...] = (None, None)
+    item_counts: np.ndarray | None = None  # flat arrays, (queries,): how many items each has
+    ties_by_id: bool = False  # `scores` orders equal scores by id
+    needs_id_order: bool = False  # or the protocol asks for that
+    lower_is_better: bool = False  # the ranker puts the lowest score first
+
+    # For the checks.
+    accepted: frozenset[CheckName] = frozenset()
+    judges_scores: bool = False  # the scores may be refused for their values
+    unstated: frozenset[str] = frozenset()  # the options whose default the scores may contradict
+    ignored_ids: IdPairs | None = None  # `ignore` as it came, if that was by id
+    ignores_one_row: bool = False  # `ignore` is one row for every query
+    sampled_scores: list[Array] = field(default_factory=list)  # to leave a GPU with the values
+
+    @property
+    def is_qrels(self) -> bool:
+        """Whether the columns are only the documents that the relevance lists."""
+        return self.judged.is_qrels
 
     @property
     def is_ranked(self) -> bool:
-        """The scores only stand for an order, which `lower_is_better` does not turn round."""
+        """Whether the scores only stand for an order, which `lower_is_better` does not turn."""
         return isinstance(self.given, Run) and self.given.is_ranked
 
+    @property
+    def one_set(self) -> bool:
+        """Whether the scores or the labels say that the queries are also the items."""
+        return self.judged.one_set or (isinstance(self.given, Scores) and self.given.one_set)
+
+    @property
+    def absent(self) -> tuple[np.ndarray | None, ...]:
+        """For each axis, a mask of the judged queries that the scores lack, if any may lack."""
+        if not self.is_qrels and not isinstance(self.given, Run):
+            return (None, None)
+        return tuple(None if places is None else places < 0 for places in self.places)
+
     def item_ids(self, axis: int) -> np.ndarray | None:
+        """Return the ids of the items, where the queries lie along `axis`."""
         return self.queries.row_ids if axis else self.queries.column_ids
 
+    def given_ids(self, axis: int) -> np.ndarray | None:
+        """Return the ids of all rows or all columns of the given scores, if they have any."""
+        if isinstance(self.given, Run):
+            return self.given.gallery_ids if axis else self.given.query_ids
+        return self.given.ids[axis].names
+
+    def place_in_given(self, axis: int, positions: np.ndarray) -> np.ndarray:
+        """Return where these rows or columns are in the given scores, or −1."""
+        places = self.places[axis]
+        return positions if places is None else places[positions]
+
+    def place_in_relevance(self, axis: int, positions: np.ndarray) -> np.ndarray:
+        """Return where these rows or columns of the given scores are in the relevance, or −1."""
+        places = self.places[axis]
+        if places is None:
+            return positions
+        # The last entry stands for −1.
+        inverse = np.full(max(places.max(), positions.max(initial=0)) + 2, -1)
+        inverse[places] = np.arange(len(places))
+        inverse[-1] = -1
+        return inverse[positions]
+
+    def sampled_queries(self, axis: int) -> np.ndarray:
+        """Return a few evenly spaced queries that have scores, for the checks to look at."""
+        count = min(self.queries.shape[axis], _SAMPLED_ITEMS)
+        queries = np.arange(0, count, max(1, count // _SAMPLED_QUERIES))[:_SAMPLED_QUERIES]
+        places = self.places[axis]
+        if places is None or places[queries].min() >= 0:
+            return queries
+        scored = np.flatnonzero(places >= 0)
+        return scored[:: max(1, scored.size // _SAMPLED_QUERIES)][:_SAMPLED_QUERIES]
+
     def orders_by_id(self, axis: int) -> bool:
+        """Whether the tie rules "first" and "last" go by id, and not by position."""
         return self.ties_by_id or (self.needs_id_order and self.item_ids(axis) is not None)
 
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
+        """Return the reader of blocks of the queries along `axis`."""
         reader, ids = self.scores.reader(axis, read_plan), self.item_ids(axis)
         return in_id_order(reader, ids) if self.needs_id_order and ids is not None else reader
 
 
+def sampled_rows(matrix: Matrix, axis: int, queries: np.ndarray) -> Array:
+    """Return the first scores of these queries: a view, if they are evenly spaced."""
+    values = (matrix.values.T if axis else matrix.values)[:, :_SAMPLED_ITEMS]
+    step = int(queries[1] - queries[0]) if queries.size > 1 else 1
+    if step > 0 and (np.diff(queries) == step).all():
+        return values[int(queries[0]) : int(queries[-1]) + 1 : step]
+    return values[queries]
+
+
 def align(
-    scores: Scores | Run,
-    judged: Relevance,
-    ignore: Any,
-    orders_by_id: bool = False,
-    needs_own_ids: bool = False,
+    scores: Scores | Run, judged: Relevance, ignore: Any, own_ids: np.ndarray | None = None
 ) -> Inputs:
-    """With `needs_own_ids`, qrels get a column for each query's own id."""
+    """Return the inputs in the order of the relevance, matched by id where both have ids.
+
+    `own_ids` are the ids of items that will take no rank. Qrels get a column for each.
+    """
+    ignored_ids = None if ignore is None else ignored_by_id(ignore, scores, judged.is_qrels)
+    widened = judged
     if judged.is_qrels:
-        ignored = None if ignore is None else pairs_by_id(ignore, scores)
-        wanted = [] if ignored is None else [ignored.items]
-        wide = _with_columns(judged, [*wanted, *([judged.ids[0].names] if needs_own_ids else [])])
-        inputs = _run(scores, wide) if isinstance(scores, Run) else _against_qrels(scores, wide)
-        inputs.is_qrels, inputs.ignored = (
-            True,
-            () if ignored is None else (ignored.placed(wide.ids, wide.shape),),
-        )
-        return inputs
-    inputs = _run(scores, judged) if isinstance(scores, Run) else _matrix(scores, judged)
-    inputs.needs_id_order = orders_by_id and not inputs.scores.is_run
-    inputs.ignored = () if judged.ignored is None else (judged.ignored,)
+        unranked_ids = [own_ids, None if ignored_ids is None else ignored_ids.items]
+        widened = _with_columns(judged, [ids for ids in unranked_ids if ids is not None])
+
+    if isinstance(scores, Run):
+        inputs = _align_run(scores, widened)
+    elif judged.is_qrels:
+        inputs = _align_with_qrels(scores, widened)
+    else:
+        inputs = _align_matrices(scores, judged)
+    inputs.judged = judged
+
+    if judged.ignored is not None:
+        inputs.ignored += (judged.ignored,)
     if ignore is not None:
         ids = (
             Ids(inputs.queries.row_ids, judged.ids[0].origin),
             Ids(inputs.queries.column_ids, judged.ids[1].origin),
         )
-        inputs.ignored += (removal_by_position(ignore, ids, judged.shape),)
+        if ignored_ids is None:
+            inputs.ignored += (ignored_by_position(ignore, ids, widened.shape),)
+        else:
+            inputs.ignored += (ignored_ids.placed(ids, widened.shape),)
+        inputs.ignored_ids = ignored_ids
+        inputs.ignores_one_row = is_one_row(ignore)
     return inputs
 
 
-def _matrix(scores: Scores, judged: Relevance) -> Inputs:
-    # Labels often come from a shuffled frame, beside vectors that were made in that order.
-    if isinstance(judged.source, Dense | Pairs):
-        for own, theirs, what in zip(judged.ids, scores.ids, ("row", "column"), strict=True):
-            warn_if_renumbered(own, theirs, what, _OWNERS)
+def without_relevance(scores: Scores | Run, ignore: Any) -> Inputs:
+    """Return inputs with the scores' own rows and columns, and no relevant pair."""
+    if isinstance(scores, Scores):
+        nothing = Relevance(pairs_of_indices([], [], None, scores.shape), scores.ids)
+        return align(scores, nothing, ignore)
+
+    run = scores.numbered()
+    assert run.entry_items is not None
+    queries = len(run.bounds) - 1
+    items = int(run.entry_items.max(initial=0)) + 1
+    if run.gallery_ids is not None:
+        items = max(items, len(run.gallery_ids))
+    else:  # only what is ignored can say how many items there are
+        shape = ignore.shape if hasattr(ignore, "shape") else np.shape(ignore)
+        items = max(items, shape[-1] if shape else queries)
+    ids = (Ids(run.query_ids), Ids(run.gallery_ids))
+    nothing = Relevance(pairs_of_indices([], [], None, (queries, items)), ids)
+    return align(replace(run, query_ids=None, gallery_ids=None), nothing, ignore)
+
+
+def _align_matrices(scores: Scores, judged: Relevance) -> Inputs:
     if scores.shape != judged.shape and scores.shape[::-1] == judged.shape:
         raise _shapes_differ(scores.shape, judged)
-    placed = scores.in_order_of(judged.ids, _OWNERS)
+    placed = scores
+    if any(ids.names is not None for ids in (*scores.ids, *judged.ids)):
+        # Labels often come from a shuffled frame, beside vectors that were made in that order.
+        if judged.grades is not None or isinstance(judged.source, Pairs):
+            for axis, what in enumerate(("row", "column")):
+                refuse_renumbered(judged.ids[axis], scores.ids[axis], what, _OWNERS)
+        placed = scores.in_order_of(judged.ids, _OWNERS)
     if placed.shape != judged.shape:
         raise _shapes_differ(placed.shape, judged)
+
     row_ids, column_ids = (
-        theirs.names if own.names is None else own.names
-        for own, theirs in zip(judged.ids, placed.ids, strict=True)
+        placed.ids[axis].names if ids.names is None else ids.names
+        for axis, ids in enumerate(judged.ids)
     )
     queries = Queries(judged.shape, row_ids, column_ids)
-    return Inputs(placed, judged.source, (), queries, scores, scores.one_set or judged.one_set)
+    return Inputs(placed, judged.source, queries, scores, judged, places=placed.picks)
 
 
-def _against_qrels(scores: Scores, judged: Relevance) -> Inputs:
-    (row_ids, _), (column_ids, _) = judged.ids
+def _align_with_qrels(scores: Scores, judged: Relevance) -> Inputs:
     if scores.row_ids is None or scores.column_ids is None:
         raise ids_on_one_side()
-    assert row_ids is not None and column_ids is not None
-    for ids, what in ((scores.ids[0], "row"), (scores.ids[1], "column")):
+    assert judged.row_ids is not None and judged.column_ids is not None
+    for ids, what in zip(scores.ids, ("row", "column"), strict=True):
         if ids.origin != "checked":
             refuse_repeats(ids.names, what, "scores")
-    rows, columns = (
-        _rows_of(row_ids, scores.row_ids, "scores"),
-        places_of(column_ids, scores.column_ids),
-    )
-    if columns.max() < 0:
-        _warn_of_no_document(scores.column_ids, column_ids)
-    missing = int((rows < 0).sum())
-    queries = Queries(
-        judged.shape, row_ids, column_ids, missing, scores.shape[0] - len(rows) + missing
-    )
-    placed = AgainstQrels(scores, (rows, columns))
-    return Inputs(
-        placed,
-        judged.source,
-        (),
-        queries,
-        scores,
-        scores.one_set,
-        absent=(rows < 0, columns < 0),
-        ties_by_id=True,
-    )
+
+    rows = _rows_of(judged.row_ids, scores.row_ids, "scores")
+    places = (rows, places_of(judged.column_ids, scores.column_ids))
+    queries = _matched_queries(judged, rows, scores.shape[0])
+    placed = AgainstQrels(scores, places)
+    return Inputs(placed, judged.source, queries, scores, judged, places=places, ties_by_id=True)
 
 
-def _run(run: Run, judged: Relevance) -> Inputs:
-    """Each axis goes by id if both have ids, and else by position if the run has positions."""
-    (row_ids, _), (column_ids, _) = judged.ids
-    has_documents = run.gallery_ids is not None or run.entry_ids is not None
-    rows_by_id, items_by_id = (
-        run.query_ids is not None and row_ids is not None,
-        has_documents and column_ids is not None,
-    )
+def _align_run(run: Run, judged: Relevance) -> Inputs:
+    """Match each axis by id if both have ids, and else by position if the run has positions."""
+    rows_by_id = run.query_ids is not None and judged.row_ids is not None
+    items_by_id = run.documents(slice(0)) is not None and judged.column_ids is not None
     if (judged.is_qrels or run.entry_items is None) and not (rows_by_id and items_by_id):
         raise ids_on_one_side()
-    if not judged.is_qrels:
-        for ids, what, is_used in (
-            (row_ids, "row", rows_by_id),
-            (column_ids, "column", items_by_id),
-        ):
-            if is_used:
-                refuse_repeats(ids, what, "relevance")
-    rows, queries = (
-        None,
-        Queries(judged.shape, run.query_ids if row_ids is None else row_ids, column_ids),
-    )
-    if row_ids is not None and run.query_ids is not None:
-        rows = (
-            _rows_of(row_ids, run.query_ids, "run")
-            if len(run.query_ids)
-            else np.full(len(row_ids), -1)
-        )
-        missing = int((rows < 0).sum())
-        queries = Queries(
-            judged.shape, row_ids, column_ids, missing, len(run.query_ids) - len(rows) + missing
-        )
-    placed = RunScores(run, judged.shape, rows, column_ids if items_by_id else None)
-    if items_by_id and run.entry_scores.size and not placed.lists_a_judged_item():
-        _warn_of_no_document(run.documents(slice(6)), column_ids)
-    absent = (None if rows is None else rows < 0, None)
+    if rows_by_id and not judged.is_qrels:
+        refuse_repeats(judged.row_ids, "row", "relevance")
+    if items_by_id and not judged.is_qrels:
+        refuse_repeats(judged.column_ids, "column", "relevance")
+
+    if run.query_ids is not None and judged.row_ids is not None:
+        rows = _rows_of(judged.row_ids, run.query_ids, "run")
+        queries = _matched_queries(judged, rows, len(run.query_ids))
+    else:
+        rows = None
+        row_ids = run.query_ids if judged.row_ids is None else judged.row_ids
+        queries = Queries(judged.shape, row_ids, judged.column_ids)
+    queries = replace(queries, run_depth=int(np.diff(run.bounds).max(initial=0)))
+    placed = RunScores(run, judged.shape, rows, judged.column_ids if items_by_id else None)
     return Inputs(
-        placed,
-        judged.source,
-        (),
-        queries,
-        run,
-        judged.one_set,
-        absent=absent,
-        ties_by_id=items_by_id,
+        placed, judged.source, queries, run, judged, places=(rows, None), ties_by_id=items_by_id
     )
 
 
-def _rows_of(judged_ids: np.ndarray, own_ids: np.ndarray, owner: str) -> np.ndarray:
-    rows = places_of(judged_ids, own_ids)
-    if rows.max() < 0:
+def _rows_of(judged_ids: np.ndarray, scored_ids: np.ndarray, owner: str) -> np.ndarray:
+    """Return where each judged query is among the scored ones, or −1."""
+    rows = places_of(judged_ids, scored_ids)
+    if len(scored_ids) and rows.max() < 0:
         raise InputError(
-            f"The {owner} and relevance share no query: the {owner} has {some(own_ids)} and "
+            f"The {owner} and relevance share no query: the {owner} has {some(scored_ids)} and "
             f"relevance has {some(judged_ids)}. Check that they belong together."
         )
     return rows
 
 
-def _warn_of_no_document(retrieved: Any, judged: Any) -> None:
-    warn(
-        f"The scores and relevance share no document, so every figure is 0: the scores have "
-        f"{some(retrieved)} and relevance has {some(judged)}. Check that they spell their ids "
-        "alike."
+def _matched_queries(judged: Relevance, rows: np.ndarray, scored_count: int) -> Queries:
+    shared = int(np.count_nonzero(rows >= 0))
+    return Queries(
+        judged.shape,
+        judged.row_ids,
+        judged.column_ids,
+        missing_from_run=len(rows) - shared,
+        only_in_run=scored_count - shared,
     )
 
 
-def _with_columns(judged: Relevance, wanted: list[Any]) -> Relevance:
-    """An ignored document takes no rank, so it needs a column even if it was never judged."""
+def _with_columns(qrels: Relevance, wanted: list[np.ndarray]) -> Relevance:
+    """Return the qrels with a column for each wanted id, even if it was never judged."""
     if not wanted:
-        return judged
-    own, ids = judged.ids[1].names, np.concatenate(wanted)
-    assert own is not None and isinstance(judged.source, Pairs)
-    added = np.array(sorted(set(ids[places_of(ids, own) < 0].tolist())), dtype=object)
-    wider = judged.source.widened(len(own) + len(added))
-    return replace(judged, source=wider, ids=(judged.ids[0], Ids(np.concatenate([own, added]))))
+        return qrels
+    assert qrels.column_ids is not None and isinstance(qrels.source, Pairs)
+    ids = np.concatenate(wanted)
+    added = sorted(set(ids[places_of(ids, qrels.column_ids) < 0].tolist()))
+    column_ids = np.concatenate([qrels.column_ids, np.array(added, dtype=object)])
+    wider = qrels.source.widened(len(column_ids))
+    return replace(qrels, source=wider, ids=(qrels.ids[0], Ids(column_ids)))
 
 
 def _shapes_differ(shape: tuple[int, int], judged: Relevance) -> InputError:
     fix: list[Part] = ["Both must be (queries, items)."]
+    surplus = {abs(judged.shape[axis] - shape[axis]) for axis in (0, 1)}
     if shape[::-1] == judged.shape:
         fix = [
             "One is the transpose of the other: ",
@@ -233,113 +294,9 @@ def _shapes_differ(shape: tuple[int, int], judged: Relevance) -> InputError:
         ]
     elif judged.sentence_rows is not None and shape == (judged.shape[0],) * 2:
         fix = ["For one text a clip, pass scores[:, relevance.sentence_rows]."]
-    elif {abs(theirs - ours) for ours, theirs in zip(shape, judged.shape, strict=True)} <= {0, 1}:
-        fix += [
-            " If a file's header or index was read as data, load it with ",
-            option("header", True),
-            " or ",
-            option("index", True),
-            ".",
-        ]
+    elif surplus <= {0, 1}:
+        fix += [" If a file's header or index was read as data, load it with "]
+        fix += [option("header", True), " or ", option("index", True), "."]
+    if judged.grades is not None and shape[0] == judged.shape[0] and shape[1] > judged.shape[1]:
+        fix += [Hint(f" {FROM_LISTS}", "")]
     return InputError(f"scores has shape {shape}, but relevance has shape {judged.shape}. ", *fix)
-
-
-def align_flat(scores: Any, grades: Any, indexes: Any, ignore: Any) -> Inputs:
-    """Within a query, the items are numbered in the order of the rows of `grades`."""
-    given = {"relevance": grades, "scores": scores, "indexes": indexes} | (
-        {} if ignore is None else {"ignore": ignore}
-    )
-    columns, grade_type = _aligned(given)
-    if (row := first_true(columns["scores"] != columns["scores"])) is not None:
-        raise InputError(
-            f"scores holds NaN in row {row}, which has no rank. Check the model's output, or give "
-            "that pair -inf."
-        )
-    query_ids, order, bounds = group_rows(columns.pop("indexes"))
-    own = {name: values if order is None else values[order] for name, values in columns.items()}
-    counts = np.diff(bounds)
-    shape = (len(counts), int(counts.max()))
-
-    def cells(entries: np.ndarray) -> np.ndarray:
-        queries = bounds.searchsorted(entries, "right") - 1
-        return queries * shape[1] + entries - bounds[queries]
-
-    listed = np.flatnonzero(own["relevance"])
-    values = own["relevance"][listed].astype(np.float64)
-    if (at := first_true(~np.isfinite(values))) is not None:
-        raise not_finite(values[at], f"row {listed[at] if order is None else order[listed[at]]}")
-    relevant = values[values > 0]
-    lists = Lists.from_cells(
-        HOST, cells(listed[values > 0]), None if (relevant == 1).all() else relevant, shape
-    )
-    relevance = Pairs(lists, shape, grade_type)
-    relevance.negative_cells = cells(listed[values < 0])
-    ignored: tuple[Pairs, ...] = ()
-    if ignore is not None:
-        if not np.isin(own["ignore"], (0, 1)).all():
-            raise InputError("ignore must be a mask: True or 1 for each row to remove.")
-        ignored = (
-            Pairs(Lists.from_cells(HOST, cells(np.flatnonzero(own["ignore"])), None, shape), shape),
-        )
-    placed = RunScores(Run(bounds, own["scores"]), shape)
-    return Inputs(placed, relevance, ignored, Queries(shape, query_ids), placed, item_counts=counts)
-
-
-def group_rows(indexes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
-    """The sorted ids, the stable order that groups the rows (None if they are), and its bounds."""
-    if indexes.dtype.kind in "iu":
-        starts = np.flatnonzero(indexes[1:] != indexes[:-1]) + 1
-        firsts = indexes[np.append(0, starts)]
-        if (firsts[1:] > firsts[:-1]).all():
-            return as_ids("indexes", firsts), None, np.concatenate([[0], starts, [indexes.size]])
-    import pandas as pd
-
-    codes, distinct = pd.factorize(indexes, sort=True)
-    if (row := first_true(codes < 0)) is not None:
-        raise InputError(
-            argument("indexes"), f" has no query in row {row}. Fill it in, or remove the row."
-        )
-    # 8 and "8" are one query.
-    merged, ids = pd.factorize(as_ids("indexes", distinct))
-    codes = merged.astype(np.min_scalar_type(len(ids)))[codes]  # short keys get numpy's radix sort
-    return np.asarray(ids, object), np.argsort(codes, kind="stable"), bounds_of(np.bincount(codes))
-
-
-def _aligned(given: dict[str, Any]) -> tuple[dict[str, np.ndarray], str]:
-    """Flat, on the host, and in the order of the first of them that has ids."""
-    columns, shapes, leader, leading, grade_type = {}, {}, "", Ids(), ""
-    for name, value in given.items():
-        refuse_path(name, value)
-        values, (ids, _) = split_ids(name, value)
-        if isinstance(value, LoadedColumn):
-            values = value.numbers if name != "indexes" and value.numbers is not None else values
-        if name == "indexes":
-            array = as_labels(
-                name,
-                values if isinstance(values, list | tuple) else HOST.asarray(values).reshape(-1),
-            )
-            shapes[name] = tuple(getattr(values, "shape", array.shape))
-        else:
-            numbers = as_numbers(name, values)
-            array, shapes[name], grade_type = (
-                HOST.asarray(numbers),
-                tuple(numbers.shape),
-                grade_type or type_name(numbers),
-            )
-        if name == "scores":
-            warn_if_renumbered(leading, ids, "row", ("relevance", "scores"))
-        order = order_of(leading, ids, "row", (leader, name))
-        columns[name] = (array if order is None else array[order]).reshape(-1)
-        if leading.names is None:
-            leader, leading = name, ids
-    if (
-        len({tuple(length for length in shape if length != 1) for shape in shapes.values()}) > 1
-        or not columns["scores"].size
-    ):
-        seen = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
-        raise InputError(
-            "With ",
-            argument("indexes"),
-            f", each input must have one value a (query, item) pair, but the shapes are: {seen}.",
-        )
-    return columns, grade_type

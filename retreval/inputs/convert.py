@@ -1,4 +1,4 @@
-"""Which kind of scores or relevance the caller's object is."""
+"""The one door for scores and relevance: whatever the caller holds becomes one of our own kinds."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..backends.arrays import device_of, is_scipy_sparse, to_numpy, type_name
-from ..errors import Hint, InputError, warn
+from ..backends.arrays import is_scipy_sparse
+from ..errors import Hint, InputError
 from .ids import Loaded
 from .long_tables import is_long_table
 from .pair_sources import Dense
@@ -18,10 +18,43 @@ from .relevance import Relevance, holds_sparse, qrels_of
 from .run import Run
 from .scores import Matrix, Scores
 
-_ROWS_LOOKED_AT, _COLUMNS_LOOKED_AT = 16, 1024
+FROM_LISTS = (
+    "If it lists the positions of each query's relevant items, pass "
+    "Relevance.from_lists(positions, items)."
+)
+
+
+class Shaped(Protocol):
+    """An array of torch or cupy, a sparse matrix or a data frame."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+ScoresLike: TypeAlias = ArrayLike | Shaped | Loaded | Scores | Run | Mapping[Any, Any]
+RelevanceLike: TypeAlias = ArrayLike | Shaped | Loaded | Relevance | Mapping[Any, Any]
+
+
+def as_scores_and_relevance(scores: Any, relevance: Any) -> tuple[Scores | Run, Relevance]:
+    """Return both arguments of `evaluate`, converted."""
+    if isinstance(scores, Relevance) and isinstance(relevance, Run):
+        raise InputError(
+            "The scores look like qrels and the relevance like a run, so they look swapped. Name "
+            "the run first and the qrels second",
+            Hint(', or load them with kind="run" and kind="qrels".', "."),
+        )
+    if _lists_ids(scores) and _lists_ids(relevance) and len(scores) != len(relevance):
+        raise InputError(
+            f"scores has {len(scores):,} lists and relevance {len(relevance):,}, but both must "
+            "have one for each query."
+        )
+    if _lists_ids(scores) and as_relevance(relevance).column_ids is None:
+        Matrix(scores)  # raises: nothing has ids, so the text stands where numbers should
+    return as_scores(scores), as_relevance(relevance)
 
 
 def as_scores(given: Any) -> Scores | Run:
+    """Return a source that scores every pair, or else a run."""
     if isinstance(given, Scores):
         return given
     if type(given) is np.ndarray:
@@ -39,13 +72,16 @@ def as_scores(given: Any) -> Scores | Run:
             )
         return given.as_run
     if is_long_table(given):
-        given = Run.from_table(given)
-    elif is_dict(given):
-        given = Run.from_dict(given)
+        return Run.from_table(given)
+    if is_dict(given):
+        return Run.from_dict(given)
+    if _lists_ids(given):
+        return Run.from_dict(dict(enumerate(given)))
     return given if isinstance(given, Run) else Matrix(given)
 
 
 def as_relevance(given: Any, argument: str = "relevance") -> Relevance:
+    """Return a `Relevance`. A dense array of grades is not copied."""
     if isinstance(given, Relevance):
         return given
     refuse_path(argument, given)
@@ -56,22 +92,20 @@ def as_relevance(given: Any, argument: str = "relevance") -> Relevance:
                 "relevance second."
             )
         return qrels_of(given.entries())
-    if is_dict(given):
-        return Relevance.from_dict(given)
-    if holds_sparse(given) or is_long_table(given):
-        return Relevance.from_dense(given)
-    matrix = Matrix(given, argument=argument)
-    _warn_of_item_numbers(matrix)
-    return Relevance(Dense(matrix), matrix.ids)
-
-
-def refuse_swapped(scores: Any, relevance: Any) -> None:
-    if isinstance(scores, Relevance) and isinstance(relevance, Run):
-        raise InputError(
-            "The scores look like qrels and the relevance like a run, so they look swapped. Name "
-            "the run first and the qrels second",
-            Hint(', or load them with kind="run" and kind="qrels".', "."),
-        )
+    if type(given) is not np.ndarray:
+        if is_dict(given):
+            return Relevance.from_dict(given)
+        if _lists_ids(given):
+            return Relevance.from_dict(dict(enumerate(given)))
+        if holds_sparse(given) or is_long_table(given):
+            return Relevance.from_dense(given)
+    try:
+        matrix = Matrix(given, argument=argument)
+    except InputError as error:
+        if not _may_list_positions(given):
+            raise
+        raise InputError(*error.parts, Hint(f" {FROM_LISTS}", "")) from None
+    return Relevance(Dense(matrix), matrix.ids, grades=matrix)
 
 
 def is_dict(given: object) -> bool:
@@ -83,35 +117,18 @@ def refuse_path(argument: str, given: object) -> None:
         raise InputError(f"{argument} is a path. Pass retreval.load({os.fspath(given)!r}).")
 
 
-def _warn_of_item_numbers(grades: Matrix) -> None:
-    """Each query's true neighbours have the shape of the found ones, and pass for grades."""
-    if type_name(grades.values) == "bool" or device_of(grades.values) != "cpu":
-        return
-    sample, length = to_numpy(grades.values[:_ROWS_LOOKED_AT, :_COLUMNS_LOOKED_AT]), grades.shape[1]
-    if length < 2 or 2 * np.count_nonzero(sample > length) <= sample.size:
-        return
-    large = sum(
-        len({grade for grade in row if length < grade < 2**63 and grade % 1 == 0})
-        for row in sample.tolist()
-    )
-    if 2 * large > sample.size:
-        warn(
-            f"Most grades are distinct whole numbers, such as {sample.max():.0f}, so they look "
-            "like item numbers. ",
-            Hint(
-                "For recall against true neighbours, pass Run.from_topk(found) and "
-                "Relevance.from_pairs. If they are grades, pass Relevance.from_dense(grades).",
-                "For recall against true neighbours, save both as lists of (query, item) pairs.",
-            ),
-        )
+def _lists_ids(given: object) -> bool:
+    """Whether it is a list with, for each query, a list or set of ids as text."""
+    if not isinstance(given, list | tuple):
+        return False
+    for listed in given:
+        if not isinstance(listed, list | tuple | set | frozenset):
+            return False
+        if listed:
+            return isinstance(next(iter(listed)), str)
+    return False
 
 
-class Shaped(Protocol):
-    """An array of torch or cupy, a sparse matrix or a data frame."""
-
-    @property
-    def shape(self) -> Any: ...
-
-
-ScoresLike: TypeAlias = ArrayLike | Shaped | Loaded | Scores | Run | Mapping[Any, Any]
-RelevanceLike: TypeAlias = ArrayLike | Shaped | Loaded | Relevance | Mapping[Any, Any]
+def _may_list_positions(given: Any) -> bool:
+    """Whether something that is no matrix of grades has the form that `from_lists` takes."""
+    return isinstance(given, list | tuple) or getattr(given, "ndim", None) == 1

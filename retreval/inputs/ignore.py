@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ..backends import HOST
 from ..backends.arrays import as_numbers, broadcast
 from ..backends.budget import MEGABYTE, cut_evenly
-from ..errors import Hint, InputError, warn
+from ..errors import Hint, InputError
 from ..ranking.probes import PairSource
 from .convert import as_relevance, is_dict, refuse_path
 from .ids import Ids, order_of, places_of, split_ids
@@ -24,69 +25,81 @@ _LISTED_AT_ONCE = 32 * MEGABYTE
 
 
 class IdPairs(NamedTuple):
-    queries: np.ndarray
-    items: np.ndarray
+    """Pairs that are listed by id."""
 
-    def placed(self, ids: tuple[Ids, Ids], shape: tuple[int, int], warns: bool = True) -> Pairs:
-        """Without the pairs that the relevance has no place for."""
+    queries: np.ndarray  # (pairs,): each pair's query id
+    items: np.ndarray  # (pairs,): its item id
+    zero_grades: int = 0  # how many more may have been meant, but have grade 0
+
+    def placed(self, ids: tuple[Ids, Ids], shape: tuple[int, int]) -> Pairs:
+        """Return the pairs by position among these ids, without those that have no place."""
         row_ids, column_ids = ids[0].names, ids[1].names
         if row_ids is None or column_ids is None:
             raise ids_on_one_side()
         rows, columns = places_of(self.queries, row_ids), places_of(self.items, column_ids)
         is_known = (rows >= 0) & (columns >= 0)
-        if warns and rows.size and not is_known.any():
-            warn(
-                f"ignore removes nothing: it has pairs such as ({self.queries[0]!r}, "
-                f"{self.items[0]!r}), and "
-                f"relevance such as ({row_ids[0]!r}, {column_ids[0]!r}). Check that they spell "
-                "their ids alike."
-            )
         return pairs_of_indices(rows[is_known], columns[is_known], None, shape)
 
 
-def removal_by_position(ignore: Any, ids: tuple[Ids, Ids], shape: tuple[int, int]) -> PairSource:
-    """In the order of these ids. What has none of its own is in that order already."""
+def ignored_by_id(ignore: Any, scores: Scores | Run, needs_ids: bool) -> IdPairs | None:
+    """Return the pairs by id if `ignore` lists them so, and otherwise None.
+
+    With `needs_ids`, as beside qrels, a mask or a matrix gets the ids of the scores.
+    """
     refuse_path("ignore", ignore)
-    if not _is_listed(ignore):
+    if _lists_ids(ignore):
+        return _of_qrels(as_relevance(ignore, "ignore"))
+    if not needs_ids:
+        return None
+    if isinstance(scores, Run):
+        ids = (Ids(scores.query_ids), Ids(scores.gallery_ids))
+    else:
+        ids = scores.ids
+    if ids[0].names is None or ids[1].names is None:
+        ids = ignore.ids if isinstance(ignore, Relevance) else split_ids("ignore", ignore)[1]
+    row_ids, column_ids = ids[0].names, ids[1].names
+    if row_ids is None or column_ids is None:
+        raise ids_on_one_side()
+    source = ignored_by_position(ignore, ids, (len(row_ids), len(column_ids)))
+    return id_pairs_of(source, row_ids, column_ids)
+
+
+def ignored_by_position(ignore: Any, ids: tuple[Ids, Ids], shape: tuple[int, int]) -> PairSource:
+    """Return the pairs of a mask, a sparse matrix or a `Relevance`, in the order of these ids.
+
+    One that has no ids of its own is in that order already.
+    """
+    if not isinstance(ignore, Relevance) and not holds_sparse(ignore):
         return _mask(ignore, ids, shape)
     listed = as_relevance(ignore, "ignore")
-    if listed.is_qrels:
-        return _of_qrels(listed).placed(ids, shape)
     if listed.shape != shape:
         raise InputError(
             f"ignore has shape {listed.shape}, but must have the rows and columns of relevance, "
             f"{shape}."
         )
-    orders = [
-        order_of(*pair, _OWNERS) for pair in zip(ids, listed.ids, ("row", "column"), strict=True)
-    ]
-    if orders[0] is None and orders[1] is None and _negative(listed.source) is None:
+    row_order = order_of(ids[0], listed.ids[0], "row", _OWNERS)
+    column_order = order_of(ids[1], listed.ids[1], "column", _OWNERS)
+    if row_order is None and column_order is None and _negative(listed.source) is None:
         return listed.source
-    cells = zip(_cells(listed.source), orders, strict=True)
-    rows, columns = (own if order is None else np.argsort(order)[own] for own, order in cells)
+    rows, columns = cells_of(listed.source)
+    if row_order is not None:
+        rows = np.argsort(row_order)[rows]
+    if column_order is not None:
+        columns = np.argsort(column_order)[columns]
     return pairs_of_indices(rows, columns, None, shape)
 
 
-def pairs_by_id(ignore: Any, scores: Scores | Run) -> IdPairs:
-    """Beside qrels. A mask or a matrix has the rows and columns of the scores."""
-    refuse_path("ignore", ignore)
-    if _is_listed(ignore) and (listed := as_relevance(ignore, "ignore")).is_qrels:
-        return _of_qrels(listed)
-    ids = (
-        (Ids(scores.query_ids), Ids(scores.gallery_ids)) if isinstance(scores, Run) else scores.ids
-    )
-    if ids[0].names is None or ids[1].names is None:
-        ids = listed.ids if _is_listed(ignore) else split_ids("ignore", ignore)[1]
-    (row_ids, _), (column_ids, _) = ids
-    if row_ids is None or column_ids is None:
-        raise ids_on_one_side()
-    return id_pairs_of(
-        removal_by_position(ignore, ids, (len(row_ids), len(column_ids))), row_ids, column_ids
-    )
+def is_one_row(ignore: Any) -> bool:
+    """Whether `ignore` is a mask of one row, which holds for every query."""
+    if isinstance(ignore, Relevance) or _lists_ids(ignore):
+        return False
+    shape = np.shape(split_ids("ignore", ignore)[0])
+    return len(shape) == 1 or (len(shape) == 2 and shape[0] == 1)
 
 
 def id_pairs_of(source: PairSource, row_ids: Any, column_ids: Any) -> IdPairs:
-    rows, columns = _cells(source)
+    """Return the pairs of a source by id."""
+    rows, columns = cells_of(source)
     return IdPairs(row_ids[rows], column_ids[columns])
 
 
@@ -95,19 +108,17 @@ def ids_on_one_side() -> InputError:
         "One input lists its queries and documents by id, and another has only positions. ",
         Hint(
             "Give the other its ids too: query_ids= and item_ids= of Embeddings or Run.from_topk, "
-            "or a data frame's index and columns.",
+            "or a data frame's index and columns. If a file of qrels was loaded as a matrix, pass "
+            'kind="qrels" to load.',
             "Give the other its ids too: in its file, or with --query-ids and --item-ids.",
         ),
     )
 
 
-def _is_listed(ignore: Any) -> bool:
-    return (
-        isinstance(ignore, Relevance | Run)
-        or is_dict(ignore)
-        or holds_sparse(ignore)
-        or is_long_table(ignore)
-    )
+def _lists_ids(ignore: Any) -> bool:
+    if isinstance(ignore, Relevance):
+        return ignore.is_qrels
+    return isinstance(ignore, Run) or is_dict(ignore) or is_long_table(ignore)
 
 
 def _mask(ignore: Any, ids: tuple[Ids, Ids], shape: tuple[int, int]) -> Dense:
@@ -122,31 +133,49 @@ def _mask(ignore: Any, ids: tuple[Ids, Ids], shape: tuple[int, int]) -> Dense:
     return Dense(matrix.in_order_of(ids, _OWNERS), is_mask=True)
 
 
-def _of_qrels(listed: Relevance) -> IdPairs:
-    source, (row_ids, _), (column_ids, _) = listed.source, *listed.ids
-    assert isinstance(source, Pairs) and row_ids is not None and column_ids is not None
-    if source.file is not None and source.zero_cells is not None and source.zero_cells.size:
-        warn(
-            f"{source.file} has {source.zero_cells.size:,} pairs of grade 0, which ignore does not "
-            "remove. To remove those too, list the pairs in two columns, without grades."
-        )
-    return id_pairs_of(source, row_ids, column_ids)
+def _of_qrels(qrels: Relevance) -> IdPairs:
+    source = qrels.source
+    assert isinstance(source, Pairs)
+    pairs = id_pairs_of(source, qrels.row_ids, qrels.column_ids)
+    # In a dict or table that was made for the purpose, 0 beside other values means "keep".
+    if source.zero_cells is None or (source.file is None and pairs.items.size):
+        return pairs
+    return pairs._replace(zero_grades=source.zero_cells.size)
 
 
 def _negative(source: PairSource) -> PairSource | None:
-    return (
-        source.pooled() if isinstance(source, Pairs) and source.negative_cells is not None else None
-    )
+    """Return the pairs that are listed with a negative grade, which `ignore` removes too."""
+    if isinstance(source, Pairs) and source.negative_cells is not None:
+        return source.pooled()
+    return None
 
 
-def _cells(source: PairSource) -> tuple[np.ndarray, np.ndarray]:
-    """The row and the column of each entry that is not 0."""
+def cells_of(source: PairSource) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row and the column of each pair whose grade is not 0."""
     rows, columns = [], []
     for part in filter(None, (source, _negative(source))):
-        for start, stop in cut_evenly(
-            part.shape[0], part.bytes_per_cell * part.shape[1], _LISTED_AT_ONCE
-        ):
+        bytes_per_row = part.bytes_per_cell * part.shape[1]
+        for start, stop in cut_evenly(part.shape[0], bytes_per_row, _LISTED_AT_ONCE):
             lists = part.read(HOST, 0, start, stop).of(np.arange(stop - start))
             rows.append(lists.spread(np.arange(start, stop)))
             columns.append(lists.items)
     return np.concatenate(rows), np.concatenate(columns)
+
+
+def without_pairs(source: PairSource, spared: PairSource) -> Pairs:
+    """Return the pairs of `source` that are not in `spared`."""
+    cells, spared_cells = (
+        np.ravel_multi_index(cells_of(each), source.shape) for each in (source, spared)
+    )
+    rows, columns = np.unravel_index(np.setdiff1d(cells, spared_cells), source.shape)
+    return pairs_of_indices(rows, columns, None, source.shape)
+
+
+def items_of(sources: Iterable[PairSource | None], axis: int, query: int) -> np.ndarray:
+    """Return the items that any of these sources lists for one query."""
+    lists = [
+        source.read(HOST, axis, query, query + 1).of(np.zeros(1, np.int64))
+        for source in sources
+        if source is not None
+    ]
+    return np.concatenate([np.empty(0, np.int32), *(listed.items for listed in lists)])

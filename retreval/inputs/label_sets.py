@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from ..backends import Backend
-from ..backends.arrays import as_matrix, is_scipy_sparse, library_of, to_numpy
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.csr import Lists, bounds_of
-from ..errors import InputError, first_true_cell
 from ..ranking.probes import CachingPairSource, Listing
-from .label_values import number_labels, number_values
-
-Sets: TypeAlias = list[frozenset[int]]
+from .label_values import Sets, number_values
 
 # For each direction: about 100 MB. Above it, the lists are made again for each block.
 _MOST_KEPT_PAIRS = 8_000_000
 _BUILT_AT_ONCE = 64 * MEGABYTE
-# Most labels come in these types, which need no slower look.
-_PLAIN_LABELS = frozenset({int, str})
-_PLAIN_COLLECTIONS = (list, tuple, set, frozenset)
 
 
 class Membership(NamedTuple):
@@ -143,83 +136,3 @@ def _shared_labels(
         counts[(rows * width).repeat(lengths) + holders.indices[entries]] += 1
     cells = np.flatnonzero(counts > 0)
     return cells, counts[cells]
-
-
-def sets_of_multi_hot(argument: str, matrix: np.ndarray) -> Sets:
-    """For each row of a matrix of 0 and 1, the columns that hold 1."""
-    if cell := first_true_cell((matrix != 0) & (matrix != 1)):
-        row, column = cell
-        raise InputError(
-            f"{argument} is 2-D, so it must be multi-hot, but it holds {matrix[row, column]} at "
-            f"row {row}, column {column}. Use 0 and 1, or Relevance.from_label_sets for lists of "
-            "labels."
-        )
-    return _split(np.nonzero(matrix)[1], np.count_nonzero(matrix, axis=1))
-
-
-def number_sets(arguments: Sequence[str], sides: Sequence[Any]) -> tuple[Sets, Sets]:
-    """One kind's query and item labels, as sets of numbers."""
-    listed = [_label_lists(*named) for named in zip(arguments, sides, strict=True)]
-    numbers = number_labels(arguments, [list(chain.from_iterable(side)) for side in listed])
-    queries, items = (
-        _split(flat, np.array([len(labels) for labels in side]))
-        for flat, side in zip(numbers, listed, strict=True)
-    )
-    return queries, items
-
-
-def _split(labels: np.ndarray, counts: np.ndarray) -> Sets:
-    """Labels that are laid end to end, as sets of these sizes."""
-    flat = labels.tolist()
-    return [frozenset(flat[start:stop]) for start, stop in pairwise(bounds_of(counts).tolist())]
-
-
-def _label_lists(argument: str, side: Any) -> list[list[Any]]:
-    """Each entry's labels as a list, from any form in which users hold them."""
-    if is_scipy_sparse(side):
-        side = side.toarray()
-    elif isinstance(side, list | tuple) and side and all(map(_is_row_of_flags, side)):
-        side = as_matrix(argument, [_plain(row) for row in side], "(count, classes)")
-    if getattr(side, "ndim", 0) == 2:
-        side = to_numpy(side)
-        if side.dtype == bool:
-            return [np.flatnonzero(row).tolist() for row in side]
-        if side.shape[1] > 2 and side.dtype.kind in "iuf" and np.isin(side, (0, 1)).all():
-            raise InputError(
-                f"{argument} is a matrix of 0 and 1, which is ambiguous: multi-hot rows, or lists "
-                "of the labels 0 and 1. For the first, pass it as booleans."
-            )
-    side = _plain(side)
-    lists = [_as_list(labels) for labels in side] if _is_collection(side) else []
-    if not lists:
-        raise InputError(f"{argument} must list one label, or one set of labels, for each entry.")
-    return lists
-
-
-def _is_row_of_flags(row: Any) -> bool:
-    row = _plain(row)
-    return (
-        isinstance(row, list | tuple)
-        and bool(row)
-        and all(isinstance(flag, bool | np.bool_) for flag in row)
-    )
-
-
-def _as_list(labels: Any) -> list[Any]:
-    """One label, or a collection of them, as a list."""
-    if type(labels) in _PLAIN_LABELS:
-        return [labels]
-    if type(labels) in _PLAIN_COLLECTIONS and _PLAIN_LABELS.issuperset(map(type, labels)):
-        return list(labels)
-    labels = _plain(labels)
-    return [_plain(label) for label in labels] if _is_collection(labels) else [labels]
-
-
-def _plain(values: Any) -> Any:
-    """Tensors hash by identity, so they become Python's own numbers."""
-    is_array = isinstance(values, np.ndarray) or library_of(values) != "numpy"
-    return values.tolist() if is_array else values
-
-
-def _is_collection(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,13 +13,10 @@ from ..backends.csr import Lists, bounds_of
 from ..errors import InputError
 from ..ranking.probes import CachingPairSource, Listing, PairSource
 from .ids import Ids, Loaded, LoadedColumn, as_ids, order_of, split_ids
-from .label_sets import LabelSets, Sets, number_sets, sets_of_multi_hot
-from .label_values import (
-    as_labels,
-    number_labels,
-    number_values,
-    warn_of_look_alikes,
-)
+from .label_sets import LabelSets
+from .label_values import Labels, Sets, as_labels, number_labels, number_sets, sets_of_multi_hot
+
+JUNK_LABELS = (-1, "-1")  # as re-identification data sets mark a bad detection
 
 _LABELS = ("query_labels", "item_labels")
 _CAMERAS = ("cameras[0]", "cameras[1]")
@@ -27,6 +24,8 @@ _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
 
 
 class EqualLabels(CachingPairSource):
+    """The pairs whose query and item have the same class, a number from 0."""
+
     def __init__(self, query_classes: np.ndarray, item_classes: np.ndarray) -> None:
         super().__init__((query_classes.size, item_classes.size))
         self._classes = (query_classes, item_classes)
@@ -38,11 +37,18 @@ class EqualLabels(CachingPairSource):
         return Listing(Lists(HOST, bounds, members).to(backend), queries)
 
 
-def sources_of_labels(
-    given: Sequence[Any], cameras: Any
-) -> tuple[PairSource, PairSource | None, tuple[Ids, Ids]]:
-    """The relevant pairs, the ignored ones, and the ids of the queries and items."""
-    (queries, items), (query_ids, item_ids) = _split(_LABELS, given)
+class LabelledPairs(NamedTuple):
+    """What labels say of the pairs, as the fields of a `Relevance`."""
+
+    source: PairSource
+    ids: tuple[Ids, Ids]
+    ignored: PairSource | None = None
+    labels: tuple[Labels, ...] = ()
+
+
+def pairs_of_labels(query_labels: Any, item_labels: Any, cameras: Any) -> LabelledPairs:
+    """Return the pairs of equal label. Those of equal camera too are ignored."""
+    (queries, items), (query_ids, item_ids) = _read(_LABELS, (query_labels, item_labels))
     ids = (query_ids[0], item_ids[0])
     if queries.shape[1:] != items.shape[1:]:
         raise InputError(
@@ -52,62 +58,80 @@ def sources_of_labels(
     if queries.ndim == 2:
         if cameras is not None:
             raise InputError("cameras needs one identity an entry, not multi-hot labels.")
-        items = in_class_order(items, query_ids[1], item_ids[1], _LABELS)
+        items = _in_class_order(items, query_ids[1], item_ids[1], _LABELS)
         query_sets, item_sets = map(sets_of_multi_hot, _LABELS, (queries, items))
-        return LabelSets([(query_sets, item_sets)], graded=False), None, ids
+        return LabelledPairs(LabelSets([(query_sets, item_sets)], graded=False), ids)
+
     classes = number_labels(_LABELS, [queries.tolist(), items.tolist()])
-    return (
-        EqualLabels(*classes),
-        None if cameras is None else _same_camera(classes, ids, cameras),
-        ids,
+    relevant = EqualLabels(classes.of_queries, classes.of_items)
+    if cameras is None:
+        return LabelledPairs(relevant, ids, labels=(classes,))
+    camera_labels = _read_cameras(cameras, ids, relevant.shape)
+    return LabelledPairs(
+        relevant, ids, _equal_in_both(classes, camera_labels), (classes, camera_labels)
     )
 
 
-def in_class_order(
-    items: np.ndarray, query_classes: Ids, item_classes: Ids, owners: tuple[str, str]
-) -> np.ndarray:
-    """Multi-hot columns by name. Other names for the same classes get only a warning."""
-    ours, theirs = (Ids(classes.names, "frame") for classes in (query_classes, item_classes))
-    order = order_of(ours, theirs, "column", owners)
-    return items if order is None else items[:, order]
-
-
-def sets_of_kinds(label_sets: Any) -> tuple[list[tuple[Sets, Sets]], tuple[Ids, Ids]]:
-    """For `from_label_sets`. Each side follows the order of the first kind that has ids."""
-    if not (isinstance(label_sets, Sequence) and label_sets and all(map(is_pair, label_sets))):
+def pairs_of_label_sets(label_sets: Any) -> LabelledPairs:
+    """Return the pairs that share a label. Each side follows the first kind that has ids."""
+    if not (isinstance(label_sets, Sequence) and label_sets and all(map(_is_pair, label_sets))):
         raise InputError(
             "label_sets must be a list with one (query_labels, item_labels) pair for each kind "
             "of label, such as [(query_verbs, item_verbs), (query_nouns, item_nouns)]."
         )
-    kinds, ids = [], [Ids(), Ids()]
+    kinds: list[tuple[Sets, Sets]] = []
+    all_labels = []
+    ids = [Ids(), Ids()]
     for kind, pair in enumerate(label_sets):
         names = (f"label_sets[{kind}][0]", f"label_sets[{kind}][1]")
         (queries, query_ids), (items, item_ids) = map(split_ids, names, pair)
         if isinstance(items, np.ndarray) and items.dtype == bool and items.ndim == 2:
-            items = in_class_order(items, query_ids[1], item_ids[1], names)
-        sides = list(number_sets(names, (queries, items)))
-        for side, own in enumerate((query_ids[0], item_ids[0])):
-            if (
-                order := order_of(ids[side], own, "row", ("the earlier kinds", names[side]))
-            ) is not None:
-                sides[side] = [sides[side][at] for at in order]
-            ids[side] = own if ids[side].names is None else ids[side]
+            items = _in_class_order(items, query_ids[1], item_ids[1], names)
+        *sides, labels = number_sets(names, (queries, items))
+        for side, side_ids in enumerate((query_ids[0], item_ids[0])):
+            order = order_of(ids[side], side_ids, "row", ("the earlier kinds", names[side]))
+            if order is not None:
+                sides[side] = [sides[side][place] for place in order]
+            if ids[side].names is None:
+                ids[side] = side_ids
         kinds.append((sides[0], sides[1]))
-    if len(shapes := dict.fromkeys((len(queries), len(items)) for queries, items in kinds)) > 1:
+        all_labels.append(labels)
+
+    shapes = dict.fromkeys((len(queries), len(items)) for queries, items in kinds)
+    if len(shapes) > 1:
         raise InputError(
             f"label_sets lists {' and '.join(map(str, shapes))} (queries, items), but every kind "
             "of label must cover the same queries and items."
         )
-    return kinds, (ids[0], ids[1])
+    return LabelledPairs(LabelSets(kinds, graded=True), (ids[0], ids[1]), None, tuple(all_labels))
 
 
-def is_pair(value: object) -> bool:
+def junk_pairs(labels: Labels) -> PairSource | None:
+    """Return every query's pairs with the items labelled −1, or None if there is no such item."""
+    is_junk = np.isin(labels.of_items, labels.numbers_of(*JUNK_LABELS))
+    if not is_junk.any():
+        return None
+    return EqualLabels(np.ones_like(labels.of_queries), is_junk.astype(np.int64))
+
+
+def _in_class_order(
+    items: np.ndarray, query_classes: Ids, item_classes: Ids, owners: tuple[str, str]
+) -> np.ndarray:
+    """Return the items' multi-hot rows with their columns in the order of the queries'."""
+    order = order_of(
+        Ids(query_classes.names, "frame"), Ids(item_classes.names, "frame"), "column", owners
+    )
+    return items if order is None else items[:, order]
+
+
+def _is_pair(value: object) -> bool:
     return isinstance(value, tuple | list) and len(value) == 2
 
 
-def _split(
+def _read(
     names: Sequence[str], given: Sequence[Any]
 ) -> tuple[list[np.ndarray], list[tuple[Ids, Ids]]]:
+    """Return the labels of both sides, and their ids."""
     values, ids = zip(*map(split_ids, names, given), strict=True)
     sides = list(map(as_labels, names, values))
     if all(isinstance(side, Loaded) for side in given) and all(side.ndim == 1 for side in sides):
@@ -116,46 +140,43 @@ def _split(
 
 
 def _as_written(files: Sequence[Loaded], sides: list[np.ndarray]) -> list[np.ndarray]:
-    """A file does not say whether its 1201 is a number, so two files are compared as text."""
-    is_text = [side.dtype == object for side in sides]
-    if not any(is_text) and (
-        not all(isinstance(file, LoadedColumn) for file in files)
-        or not any((side % 1).any() for side in sides)
-    ):
-        return sides
-    texts = [
-        as_ids("labels", file.spellings if isinstance(file, LoadedColumn) else side)
-        for file, side in zip(files, sides, strict=True)
-    ]
-    plain = {
-        label: match[1] if (match := _WHOLE.fullmatch(label)) else label
-        for text in texts
-        for label in set(text.tolist())
-    }
-    warn_of_look_alikes(set(plain.values()), str.casefold, "letter case")
-    if len(set(is_text)) > 1:
-        warn_of_look_alikes(set(plain.values()), lambda label: label.lstrip("0"), "leading zeros")
-    return [np.array([plain[label] for label in text.tolist()], dtype=object) for text in texts]
+    """Return two files' labels as text, since a file does not say whether its 1.10 is a number."""
+    if not any(side.dtype == object for side in sides):
+        are_columns = all(isinstance(file, LoadedColumn) for file in files)
+        if not are_columns or not any((side % 1).any() for side in sides):
+            return sides
+    texts = []
+    for file, side in zip(files, sides, strict=True):
+        spellings = as_ids("labels", file.spellings if isinstance(file, LoadedColumn) else side)
+        texts.append(np.array(list(map(_without_zero_decimals, spellings)), dtype=object))
+    return texts
 
 
-def _same_camera(classes: list[np.ndarray], ids: tuple[Ids, Ids], cameras: Any) -> EqualLabels:
-    if not is_pair(cameras):
+def _without_zero_decimals(label: str) -> str:
+    match = _WHOLE.fullmatch(label)
+    return match[1] if match else label
+
+
+def _read_cameras(cameras: Any, ids: tuple[Ids, Ids], shape: tuple[int, int]) -> Labels:
+    """Return the cameras of the queries and the items, in the order of their labels."""
+    if not _is_pair(cameras):
         raise InputError("cameras must be a pair: (query_cameras, item_cameras).")
-    sides = []
-    for name, side, own, identities, wanted in zip(
-        _CAMERAS, *_split(_CAMERAS, cameras), classes, ids, strict=True
-    ):
-        if (order := order_of(wanted, own[0], "row", ("the labels", "the cameras"))) is not None:
-            side = side[order]
-        if side.shape != identities.shape:
+    sides, camera_ids = _read(_CAMERAS, cameras)
+    for axis, name in enumerate(_CAMERAS):
+        order = order_of(ids[axis], camera_ids[axis][0], "row", ("the labels", "the cameras"))
+        if order is not None:
+            sides[axis] = sides[axis][order]
+        if sides[axis].shape != (shape[axis],):
             raise InputError(
-                f"{name} has shape {side.shape}, but must have one camera for each of the "
-                f"{identities.size:,} labels."
+                f"{name} has shape {sides[axis].shape}, but must have one camera for each of the "
+                f"{shape[axis]:,} labels."
             )
-        sides.append(side.tolist())
-    numbered = zip(classes, number_labels(_CAMERAS, sides), strict=True)
-    return EqualLabels(
-        *number_values(
-            zip(labels.tolist(), seen.tolist(), strict=True) for labels, seen in numbered
-        )
-    )
+    return number_labels(_CAMERAS, [side.tolist() for side in sides])
+
+
+def _equal_in_both(classes: Labels, cameras: Labels) -> EqualLabels:
+    camera_count = len(cameras.names)
+    of_queries = classes.of_queries * camera_count + cameras.of_queries
+    of_items = classes.of_items * camera_count + cameras.of_items
+    numbers = np.unique(np.concatenate([of_queries, of_items]), return_inverse=True)[1]
+    return EqualLabels(numbers[: of_queries.size], numbers[of_queries.size :])

@@ -1,42 +1,58 @@
-"""The public face of every source of relevance."""
+"""`Relevance`: the grade of every pair, from any of the forms in which users hold it."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..backends.arrays import is_scipy_sparse
-from ..choices import OxfordSetting, ProtocolName
-from ..errors import InputError, first_true
+from ..choices import EPIC_TERMS, EpicTerm, OxfordSetting, ProtocolName
+from ..errors import InputError, check_choice, check_count, first_true
 from ..ranking.probes import PairSource
 from .ids import NO_IDS, Ids, Loaded, places_of, split_ids
-from .label_sets import LabelSets
-from .labels import sets_of_kinds, sources_of_labels
+from .label_values import Labels
+from .labels import EqualLabels, pairs_of_label_sets, pairs_of_labels
 from .long_tables import Columns, Entries, entries_from_dict, grade_entries, is_long_table
 from .pair_sources import not_finite, pairs_of_indices, pairs_of_matrix, pairs_of_sparse
 from .run import Run
 from .scores import Matrix
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Relevance:
-    """The grade of every (query, item) pair. Build it once with a `from_` method, and reuse it.
+    """The grade of every (query, item) pair. A pair with a grade above 0 is relevant.
 
-    It keeps what does not depend on the scores, on each device that it is used on.
+    Build it once with a `from_` method, and pass it to `evaluate` as often as you like. It keeps
+    what does not depend on the scores, on each device that it is used on.
+
+    Example:
+        >>> relevance = retreval.Relevance.from_labels(["cat", "dog"], ["dog", "cat", "cat"])
+        >>> relevance.shape
+        (2, 3)
+        >>> retreval.evaluate([[0.1, 0.9, 0.8], [0.5, 0.6, 0.2]], relevance, "MRR")["MRR"]
+        0.75
     """
 
     source: PairSource  # the relevant pairs and their grades
     ids: tuple[Ids, Ids] = NO_IDS  # of the rows and of the columns
     ignored: PairSource | None = None  # pairs that take no rank
+    labels: tuple[Labels, ...] = ()  # each kind of label that it was built from
+    grades: Matrix | None = None  # the caller's own array, if `source` reads from it in place
     one_set: bool = False  # the queries are also the items
     is_qrels: bool = False  # the columns are only the documents that it lists
-    sentence_rows: np.ndarray | None = None  # from_epic: each sentence's clip row
+    with_scores: bool = False  # it is from a table that holds the scores too
     as_run: Run | None = None  # its other reading, if it is from a file that could be a run
     protocol: ProtocolName | None = None  # its benchmark's own
+    sentence_rows: np.ndarray | None = None  # from_epic, (sentences,): each one's clip row
+    epic_folder: str | None = None  # from_epic: where its annotations are
 
     def __post_init__(self) -> None:
         if not isinstance(self.source, PairSource):
@@ -44,6 +60,7 @@ class Relevance:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of queries, and of items."""
         return self.source.shape
 
     @property
@@ -56,63 +73,153 @@ class Relevance:
         """The ids of the items, as text, if it has any."""
         return self.ids[1].names
 
+    @property
+    def is_from_classes(self) -> bool:
+        """Whether it was built from one label for each query and item, which `labels[0]` holds."""
+        return bool(self.labels) and isinstance(self.source, EqualLabels)
+
+    @cached_property
+    def annotations(self) -> DataFrame:
+        """EPIC's annotations, a pandas table by narration id, if it was built by `from_epic`.
+
+        A column labels the clips and the sentences alike, so it serves as the groups of `by` or
+        as the texts of `explain`.
+        """
+        from .datasets import clip_annotations
+
+        if self.epic_folder is None:
+            raise AttributeError("Only a Relevance from Relevance.from_epic has annotations.")
+        return clip_annotations(self.epic_folder)
+
     def __repr__(self) -> str:
         return f"Relevance(shape={self.shape})"
 
     @classmethod
     def from_dense(cls, grades: Any) -> Relevance:
-        """A (queries, items) array or scipy sparse matrix. Its positive entries are copied."""
+        """Return the relevance of a matrix of grades. Its positive entries are copied.
+
+        Args:
+            grades: A (queries, items) array, data frame or scipy sparse matrix.
+
+        Example:
+            >>> retreval.Relevance.from_dense([[2, 0, 1], [0, 1, 0]])
+            Relevance(shape=(2, 3))
+        """
         if is_long_table(grades):
             return cls.from_table(grades)
         if holds_sparse(grades):
             values, ids = split_ids("relevance", grades)
-            return Relevance(pairs_of_sparse(values), ids)
+            return cls(pairs_of_sparse(values), ids)
         matrix = Matrix(grades, argument="relevance")
-        return Relevance(pairs_of_matrix(matrix), matrix.ids)
+        return cls(pairs_of_matrix(matrix), matrix.ids)
 
     @classmethod
     def from_pairs(
         cls, rows: Any, columns: Any, grades: Any = None, shape: tuple[int, int] | None = None
     ) -> Relevance:
-        """The judged pairs by index, each of grade 1 unless `grades` says otherwise."""
+        """Return the relevance of pairs that are listed by position. The others are unjudged.
+
+        Args:
+            rows: The query of each pair, counted from 0.
+            columns: The item of each pair.
+            grades: The grade of each pair. By default it is 1.
+            shape: (queries, items). It is required.
+
+        Example:
+            >>> retreval.Relevance.from_pairs([0, 0, 1], [0, 2, 1], shape=(2, 3))
+            Relevance(shape=(2, 3))
+        """
         return cls(pairs_of_indices(rows, columns, grades, shape))
+
+    @classmethod
+    def from_lists(cls, positives: Any, items: int) -> Relevance:
+        """Return the relevance that gives grade 1 to the items that each query lists.
+
+        Args:
+            positives: For each query, the position of its relevant item, or a list of positions.
+                In a (queries, k) array, −1 is no item.
+            items: How many items there are.
+
+        Example:
+            >>> relevance = retreval.Relevance.from_lists([[0, 2], 1], items=3)
+            >>> retreval.evaluate([[0.9, 0.5, 0.7], [0.8, 0.6, 0.1]], relevance, "mAP")["mAP"]
+            0.75
+        """
+        count = check_count("items", items)
+        values, (query_ids, _) = split_ids("positives", positives)
+        lists = _position_lists(values)
+        rows = np.arange(len(lists)).repeat(list(map(len, lists)))
+        columns = _checked_positions(lists, rows, count)
+        pairs = pairs_of_indices(rows, columns, None, (len(lists), count))
+        pairs.zero_cells = None  # every item is judged
+        return cls(pairs, (query_ids, Ids()))
 
     @classmethod
     def from_labels(
         cls, query_labels: Any, item_labels: Any = None, *, cameras: Any = None
     ) -> Relevance:
-        """Grade 1 for equal labels or, with 2-D multi-hot labels, for any shared one.
+        """Return the relevance that gives grade 1 to the pairs of equal label.
 
-        Without `item_labels`, the queries are the items. With `cameras=(query_cameras,
-        item_cameras)`, pairs of equal label and camera are ignored.
+        Args:
+            query_labels: A number or a text for each query. With (queries, classes) multi-hot
+                rows, a pair is relevant if it shares any label.
+            item_labels: The same for the items. Without them, the queries are the items.
+            cameras: `(query_cameras, item_cameras)`. Pairs of equal label and camera are ignored.
+
+        Example:
+            >>> retreval.Relevance.from_labels([7, 3], [3, 7, 7], cameras=([0, 0], [1, 0, 1]))
+            Relevance(shape=(2, 3))
         """
-        given = (query_labels, query_labels if item_labels is None else item_labels)
-        source, ignored, ids = sources_of_labels(given, cameras)
-        return Relevance(source, ids, ignored, one_set=item_labels is None)
+        one_set = item_labels is None
+        pairs = pairs_of_labels(query_labels, query_labels if one_set else item_labels, cameras)
+        return cls(**pairs._asdict(), one_set=one_set)
 
     @classmethod
     def from_label_sets(cls, label_sets: Sequence[tuple[Any, Any]]) -> Relevance:
-        """The mean Jaccard index over `[(query_verbs, item_verbs), (query_nouns, item_nouns), …]`.
+        """Return the relevance whose grade is the mean Jaccard index over several kinds of label.
 
-        Each entry is one label or a collection of labels. Two empty sets have index 0.
+        Args:
+            label_sets: For each kind, `(query_labels, item_labels)`. Each entry of those is one
+                label or a collection of labels. Two empty sets have index 0.
+
+        Example:
+            >>> verbs = (["cut"], ["cut", "wash"])
+            >>> nouns = ([{"knife", "onion"}], [{"onion"}, {"pan"}])
+            >>> relevance = retreval.Relevance.from_label_sets([verbs, nouns])
+            >>> retreval.evaluate([[0.9, 0.1]], relevance, "DCG")["DCG"]
+            0.75
         """
-        kinds, ids = sets_of_kinds(label_sets)
-        return Relevance(LabelSets(kinds, graded=True), ids)
+        return cls(**pairs_of_label_sets(label_sets)._asdict())
 
     @classmethod
-    def from_epic(cls, folder: str | os.PathLike[str]) -> Relevance:
-        """EPIC-KITCHENS-100's clips × sentences, from the folder of its two annotation files."""
+    def from_epic(cls, folder: str | os.PathLike[str], only: EpicTerm | None = None) -> Relevance:
+        """Return the relevance of EPIC-KITCHENS-100's clips (rows) to its sentences (columns).
+
+        It has `row_ids`, `column_ids`, `annotations`, and `sentence_rows`: each sentence's clip.
+
+        Args:
+            folder: Where EPIC_100_retrieval_test.csv and EPIC_100_retrieval_test_sentence.csv are.
+            only: "verbs" grades a pair by its verb alone, and "nouns" by its nouns alone. By
+                default the grade is the mean of the two.
+
+        Example:
+            >>> retreval.Relevance.from_epic("retrieval_annotations")  # doctest: +SKIP
+            Relevance(shape=(9668, 3842))
+        """
         from .datasets import read_annotations
 
-        found = read_annotations(folder)
-        kinds = [
-            (labels, [labels[row] for row in found.sentence_rows])
-            for labels in (found.verbs, found.nouns)
-        ]
+        terms = EPIC_TERMS if only is None else [check_choice("only", only, EPIC_TERMS)]
+        clips = read_annotations(folder)
+        kinds = []
+        for term in terms:
+            labels = getattr(clips, term)
+            kinds.append((labels, [labels[row] for row in clips.sentence_rows]))
         return replace(
             cls.from_label_sets(kinds),
-            ids=(Ids(found.clip_ids), Ids(found.sentence_ids)),
-            sentence_rows=found.sentence_rows,
+            ids=(Ids(clips.clip_ids), Ids(clips.sentence_ids)),
+            protocol="epic",
+            sentence_rows=clips.sentence_rows,
+            epic_folder=os.path.abspath(folder),
         )
 
     @classmethod
@@ -121,33 +228,95 @@ class Relevance:
         ground_truth: str | os.PathLike[str] | Mapping[str, Any],
         setting: OxfordSetting = "medium",
     ) -> Relevance:
-        """Revisited Oxford's or Paris's queries × images, from their pickle or the dict in it.
+        """Return the relevance of Revisited Oxford's or Paris's images to its queries.
 
-        Under "easy", "medium" and "hard", the relevant images are the easy ones, the easy and the
-        hard, or the hard. The other listed ones are ignored.
+        Args:
+            ground_truth: The path of its pickle, such as gnd_roxford5k.pkl, or the dict in it.
+            setting: Which images are relevant: the "easy" ones, the "hard" ones, or both under
+                "medium". The other listed images are ignored.
+
+        Example:
+            >>> lists = {"easy": [0], "hard": [2], "junk": [1]}
+            >>> truth = {"imlist": ["a", "b", "c"], "qimlist": ["q"], "gnd": [lists]}
+            >>> retreval.Relevance.from_oxford(truth, "hard")
+            Relevance(shape=(1, 3))
         """
         from .datasets import read_ground_truth
 
         relevant, ignored, ids = read_ground_truth(ground_truth, setting)
-        return Relevance(relevant, ids, ignored, protocol="oxford")
+        return cls(relevant, ids, ignored, protocol="oxford")
 
     @classmethod
     def from_dict(cls, qrels: Mapping[Any, Any]) -> Relevance:
-        """`{query: {document: grade}}`, or `{query: {document, …}}` for grade 1. Ids are text."""
+        """Return the relevance of qrels that list documents by id. Ids are compared as text.
+
+        Args:
+            qrels: `{query: {document: grade}}`, or `{query: {document, …}}` for grade 1.
+
+        Example:
+            >>> retreval.Relevance.from_dict({"q1": {"a": 2, "b": 0}, "q2": {"c": 1}})
+            Relevance(shape=(2, 3))
+        """
         return qrels_of(entries_from_dict("relevance", qrels, are_grades=True)[0])
 
     @classmethod
     def from_table(
         cls, table: Any, query: Any = None, item: Any = None, grade: Any = None
     ) -> Relevance:
-        """A pandas or polars table with one row a pair. Columns with usual names need no naming.
+        """Return the relevance of a pandas or polars table that has one row for each pair.
 
-        With no column of grades, each is 1.
+        Args:
+            table: The table.
+            query: The column of the queries' ids. One with a usual name, such as "qid", is found.
+            item: The column of the items' ids, likewise.
+            grade: The column of the grades, likewise. False gives every pair grade 1.
+
+        Example:
+            >>> table = pd.DataFrame({"qid": [1, 1], "movie": ["a", "b"], "stars": [5, 0]})
+            >>> retreval.Relevance.from_table(table, item="movie", grade="stars")
+            Relevance(shape=(1, 2))
         """
         return qrels_of(grade_entries("The table", table, Columns(query, item, None, None, grade)))
 
 
+def _position_lists(positives: Any) -> list[list[Any]]:
+    """Return each query's positions as a list, without the −1 that pads an array."""
+    is_padded = getattr(positives, "ndim", None) == 2 and hasattr(positives, "tolist")
+    if hasattr(positives, "tolist"):
+        positives = positives.tolist()
+    if not isinstance(positives, Sequence) or isinstance(positives, str) or not positives:
+        raise InputError(
+            "positives must list, for each query, the position of its relevant item or a list of "
+            "positions. For ids, use Relevance.from_dict."
+        )
+    if is_padded:
+        return [[position for position in row if position != -1] for row in positives]
+    lists = []
+    for entry in map(_as_python, positives):
+        is_list = isinstance(entry, Iterable) and not isinstance(entry, str | bytes | Mapping)
+        lists.append(list(map(_as_python, entry)) if is_list else [entry])
+    return lists
+
+
+def _as_python(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _checked_positions(lists: list[list[Any]], rows: np.ndarray, count: int) -> np.ndarray:
+    """Return the positions, laid end to end. `rows` gives the query of each."""
+    positions = [position for listed in lists for position in listed]
+    for entry, position in enumerate(positions):
+        is_whole = type(position) is int or (type(position) is float and position.is_integer())
+        if not is_whole or not 0 <= position < count:
+            raise InputError(
+                f"positives[{rows[entry]}] holds {position!r:.40}, but must hold positions of "
+                f"items, from 0 to {count - 1}."
+            )
+    return np.array(positions, np.int64)
+
+
 def qrels_of(entries: Entries, file: str | None = None) -> Relevance:
+    """Return the relevance of judgments that are listed by id."""
     if not entries.documents.size:
         raise InputError(f"{file or 'relevance'} is empty: it lists no document.")
     if (at := first_true(~np.isfinite(entries.values))) is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,34 +13,57 @@ import numpy as np
 from ..backends.arrays import MAX_SIDE
 from ..backends.csr import bounds_of
 from ..choices import FUSION_METHODS, FusionMethod
-from ..errors import InputError, check_choice, warn
+from ..errors import InputError, check_choice, check_switch
+from ..inputs.checks import rising_lists_error
 from ..inputs.convert import ScoresLike, as_scores
 from ..inputs.run import Run
 from ..metrics.registry import spell_number
 from .rescored import check_number
 
-_RANK_OFFSET = 60
+_USUAL_K = 60
 
 
 def fuse(
-    runs: Iterable[ScoresLike], method: FusionMethod = "rrf", weights: Iterable[float] | None = None
+    runs: Iterable[ScoresLike],
+    method: FusionMethod = "rrf",
+    weights: Iterable[float] | None = None,
+    *,
+    k: float = _USUAL_K,
+    lower_is_better: bool | Iterable[bool | None] | None = None,
 ) -> Run:
-    """A run whose score for an item is a weighted sum over the runs that list it.
+    """Return a run whose score for an item is a weighted sum over the runs that list it.
 
-    "rrf" sums 1 / (60 + rank). "sum" sums the scores, each scaled to 0..1 within its query, or 0
-    where those are all equal. Queries and items go by id, or by position if no run has ids.
+    Queries and items go by id, or by position if no run has ids.
+
+    Args:
+        runs: Each is a `Run`, or a dict or table that `evaluate` takes as one.
+        method: "rrf" (the default) sums 1 / (k + rank). "sum" sums the scores, each scaled to 0..1
+            within its query, or 0 where those are all equal.
+        weights: One for each run. By default they are 1.
+        k: What "rrf" adds to each rank. The default is 60.
+        lower_is_better: For each run, or once for all, whether its scores are distances. By
+            default they are not.
+
+    Example:
+        >>> fused = retreval.rescore.fuse([{"q": ["a", "b"]}, {"q": ["b"]}], k=0)
+        >>> fused.to_dict()
+        {'q': {'b': 1.5, 'a': 1.0}}
     """
-    method, listed = check_choice("method", method, FUSION_METHODS), _checked_runs(runs)
+    method = check_choice("method", method, FUSION_METHODS)
+    k = check_number("k", k, lambda value: 0 <= value < math.inf, "from 0 up")
+    if method != "rrf" and k != _USUAL_K:
+        raise InputError('k applies only to method="rrf". Leave it out.')
+    listed = _checked_runs(runs, lower_is_better)
     factors = _checked_weights(weights, len(listed))
     query_ids, queries = _shared_queries(listed)
     item_ids, items, is_gallery = _shared_items(listed)
     cells = np.concatenate(
         [
-            own.repeat(np.diff(run.bounds)) * MAX_SIDE + numbers
-            for run, own, numbers in zip(listed, queries, items, strict=True)
+            rows.repeat(np.diff(run.bounds)) * MAX_SIDE + numbers
+            for run, rows, numbers in zip(listed, queries, items, strict=True)
         ]
     )
-    term = _reciprocal_ranks if method == "rrf" else _scaled_scores
+    term = partial(_reciprocal_ranks, k=k) if method == "rrf" else _scaled_scores
     terms = np.concatenate(
         [factor * term(run) for run, factor in zip(listed, factors, strict=True)]
     )
@@ -51,6 +75,8 @@ def fuse(
     count = len(queries[0]) if query_ids is None else len(query_ids)
 
     settings = f"method={method}"
+    if k != _USUAL_K:
+        settings += f",k={spell_number(k)}"
     if weights is not None:
         settings += f",weights={'/'.join(map(spell_number, factors))}"
     steps = dict.fromkeys([*filter(None, (run.rescoring for run in listed)), f"fuse({settings})"])
@@ -66,31 +92,40 @@ def fuse(
     return replace(fused, entry_ids=item_ids[numbers])
 
 
-def _checked_runs(runs: Any) -> list[Run]:
-    """Each best first."""
+def _checked_runs(runs: Any, lower_is_better: Any) -> list[Run]:
+    """Return the runs, each with its lists best first and higher for better."""
     if isinstance(runs, Mapping | str) or not isinstance(runs, Iterable) or hasattr(runs, "shape"):
         raise InputError(f"runs is a {type(runs).__name__}, but must be a list of runs.")
-    listed = []
-    for number, run in enumerate(map(as_scores, runs)):
+    given = [as_scores(run) for run in runs]
+    if not given:
+        raise InputError("runs is empty. Pass a list of runs.")
+    is_list = isinstance(lower_is_better, Iterable) and not isinstance(lower_is_better, str)
+    are_distances = list(lower_is_better) if is_list else [lower_is_better] * len(given)
+    if len(are_distances) != len(given):
+        raise InputError(
+            f"lower_is_better has {len(are_distances)} entries, but must have one for each of the "
+            f"{len(given)} runs."
+        )
+
+    checked = []
+    for number, (run, holds_distances) in enumerate(zip(given, are_distances, strict=True)):
         if not isinstance(run, Run):
             raise InputError(
                 f"runs[{number}] holds every item's score, but must be a run. Pass "
                 "retreval.top_k(scores, k)."
             )
-        if run.is_worst_first:
-            warn(
-                f"Every row of runs[{number}] arrives with its lowest score first, as an index "
-                "gives distances. If they are, negate them: fuse takes higher for better."
-            )
+        if holds_distances is None and run.is_worst_first:
+            error = rising_lists_error(f"runs[{number}]")
+            raise InputError(*error.parts, " fuse also takes a list, with one for each run.")
+        if holds_distances is not None and check_switch("lower_is_better", holds_distances):
+            run = run if run.is_ranked else replace(run, entry_scores=-1.0 * run.entry_scores)
         ranked = run.best_first()
-        listed.append(
-            ranked
-            if run.entry_items is not None
-            else replace(ranked, entry_items=None, gallery_ids=None, entry_ids=ranked.documents())
-        )
-    if not listed:
-        raise InputError("runs is empty. Pass a list of runs.")
-    return listed
+        if run.entry_items is None:  # its numbers would point into no gallery
+            ranked = replace(
+                ranked, entry_items=None, gallery_ids=None, entry_ids=ranked.documents()
+            )
+        checked.append(ranked)
+    return checked
 
 
 def _checked_weights(weights: Any, count: int) -> list[float]:
@@ -98,7 +133,7 @@ def _checked_weights(weights: Any, count: int) -> list[float]:
         return [1.0] * count
     is_list = isinstance(weights, Iterable) and not isinstance(weights, Mapping | str)
     factors = [
-        check_number("A weight", weight, lambda of: 0 <= of < math.inf, "from 0 up")
+        check_number("A weight", weight, lambda value: 0 <= value < math.inf, "from 0 up")
         for weight in (weights if is_list else [])
     ]
     if len(factors) != count or not any(factors):
@@ -110,7 +145,7 @@ def _checked_weights(weights: Any, count: int) -> list[float]:
 
 
 def _shared_queries(runs: Sequence[Run]) -> tuple[np.ndarray | None, list[np.ndarray]]:
-    """Their ids, and the number of each run's."""
+    """Return the ids of all runs' queries, and the numbers of each run's among them."""
     if _all_have_ids([run.query_ids for run in runs], "queries", "query_ids"):
         return _numbered([run.query_ids for run in runs], sort=False)
     if len(counts := {len(run.bounds) - 1 for run in runs}) > 1:
@@ -122,7 +157,7 @@ def _shared_queries(runs: Sequence[Run]) -> tuple[np.ndarray | None, list[np.nda
 
 
 def _shared_items(runs: Sequence[Run]) -> tuple[np.ndarray | None, list[Any], bool]:
-    """Their ids, the number of each run's entries, and whether those point into one gallery."""
+    """Return the items' ids, each run's entries as numbers, and whether they share a gallery."""
     gallery: Any = runs[0].item_ids
     has_ids = _all_have_ids([run.documents(slice(0)) for run in runs], "items", "item_ids")
     if not has_ids or all(
@@ -133,7 +168,7 @@ def _shared_items(runs: Sequence[Run]) -> tuple[np.ndarray | None, list[Any], bo
 
 
 def _all_have_ids(ids: Sequence[np.ndarray | None], what: str, argument: str) -> bool:
-    lacking = [own is None for own in ids]
+    lacking = [names is None for names in ids]
     if any(lacking) and not all(lacking):
         raise InputError(
             f"runs[{lacking.index(False)}] has ids for its {what}, but runs[{lacking.index(True)}] "
@@ -147,13 +182,13 @@ def _numbered(ids: Sequence[Any], sort: bool) -> tuple[np.ndarray, list[np.ndarr
 
     numbers, distinct = pd.factorize(np.concatenate(ids, dtype=object), sort=sort)
     return np.asarray(distinct, object), np.split(
-        numbers, np.cumsum([len(own) for own in ids[:-1]], dtype=int)
+        numbers, np.cumsum([len(names) for names in ids[:-1]], dtype=int)
     )
 
 
-def _reciprocal_ranks(run: Run) -> np.ndarray:
+def _reciprocal_ranks(run: Run, k: float) -> np.ndarray:
     ranks = np.arange(1, run.entry_scores.size + 1) - run.bounds[:-1].repeat(np.diff(run.bounds))
-    return 1 / (_RANK_OFFSET + ranks)
+    return 1 / (k + ranks)
 
 
 def _scaled_scores(run: Run) -> np.ndarray:

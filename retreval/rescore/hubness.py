@@ -8,23 +8,53 @@ from functools import partial
 import numpy as np
 
 from ..backends import Array
-from ..errors import InputError, check_count, first_true
+from ..choices import Accept
+from ..errors import InputError, accepted_checks, check_count, first_true
 from ..evaluation.loop import nan_error
-from ..evaluation.top_k import best_of, without_relevance
+from ..evaluation.top_k import best_of
+from ..inputs.align import without_relevance
+from ..inputs.checks import check_positive_scores
 from ..inputs.convert import ScoresLike
 from ..inputs.scores import ReadPlan, Scores
 from ..ranking.blocks import HeldBlock
 from ..ranking.contract import NaNScore
+from ..ranking.engine import choose_engine
 from .rescored import Chosen, Formula, Pieces, Rescored, check_number, compiled, sweep, whole_scores
 
+_SAMPLED_QUERIES = 16
 
-def dual_softmax(scores: ScoresLike, temperature: float) -> Scores:
-    """s(q, i) × the softmax of s(·, i) / `temperature` over the queries, at q.
 
-    `scores` is a matrix, `Embeddings` or `BlockScores`, higher for better. A score of −inf stays.
+def dual_softmax(scores: ScoresLike, temperature: float, *, accept: Accept = None) -> Scores:
+    """Return s(q, i) times the softmax of s(·, i) / `temperature` over the queries, at q.
+
+    Args:
+        scores: A matrix, `Embeddings` or `BlockScores`. They must be similarities, whose best are
+            above 0. A score of −inf stays as it is.
+        temperature: Above 0. A lower one gives each item more wholly to its best query.
+        accept: "negative-scores", to take scores whose best are 0 or less.
+
+    Returns:
+        Scores for `evaluate`, `top_k` or `explain`, which are computed block by block.
+
+    Example:
+        >>> scores = [[0.9, 0.1], [0.8, 0.7]]
+        >>> retreval.top_k(retreval.rescore.dual_softmax(scores, 0.1), 1).indices.tolist()
+        [[0], [1]]
     """
-    checked = check_number("temperature", temperature, lambda of: 1e-300 < of < math.inf, "above 0")
-    return _DualSoftmax(whole_scores("dual_softmax", scores), checked)
+    checked = check_number(
+        "temperature", temperature, lambda value: 1e-300 < value < math.inf, "above 0"
+    )
+    source = whole_scores("dual_softmax", scores)
+    if "negative-scores" not in accepted_checks(accept):
+        check_positive_scores(_best_of_some_queries(source), source.shape[1])
+    return _DualSoftmax(source, checked)
+
+
+def _best_of_some_queries(source: Scores) -> np.ndarray:
+    """Return the best score of each of a few rows."""
+    sample = source.select(np.arange(min(source.shape[0], _SAMPLED_QUERIES)), None)
+    engine = choose_engine(sample.sample(), 0, "auto", None, "sort", None, None)
+    return best_of(without_relevance(sample, None), engine, 0, 1, False, False).scores
 
 
 class _DualSoftmax(Rescored):
@@ -82,10 +112,19 @@ def _no_softmax(source: Scores, axis: int, item: int, scores: np.ndarray) -> Inp
 
 
 def csls(scores: ScoresLike, k: int = 10) -> Scores:
-    """2 s(q, i), less the mean of the query's `k` best scores, less that of the item's.
+    """Return 2 s(q, i), less the mean of the query's `k` best scores, less that of the item's.
 
-    `scores` is a matrix, `Embeddings` or `BlockScores`, higher for better. Where there are fewer
-    than `k`, the mean is of all.
+    Args:
+        scores: A matrix, `Embeddings` or `BlockScores`, higher for better.
+        k: How many scores each mean takes; all, where there are fewer. The default is 10.
+
+    Returns:
+        Scores for `evaluate`, `top_k` or `explain`, which are computed block by block.
+
+    Example:
+        >>> scores = [[0.9, 0.1], [0.72, 0.7]]
+        >>> retreval.top_k(retreval.rescore.csls(scores, k=2), 1).indices.tolist()
+        [[0], [1]]
     """
     return _Csls(whole_scores("csls", scores), check_count("k", k))
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,36 +24,38 @@ _WORD = 8  # every part starts at a multiple, so that it can be viewed in its ow
 
 
 class Batch(NamedTuple):
+    """What one `update` leaves."""
+
     facts: dict[str, Any]  # plain data
     columns: dict[str, Any]  # arrays, or lists of text, with one entry for each row of the batch
 
 
 def packed(batch: Batch, device: torch.device) -> torch.Tensor:
-    """A copy, so the caller may reuse its buffers."""
-    texts = {name: own for name, own in batch.columns.items() if isinstance(own, list)}
+    """Return the batch as bytes. They are a copy, so the caller may reuse its buffers."""
+    texts = {name: column for name, column in batch.columns.items() if isinstance(column, list)}
     tensors = {
-        name: own
-        if library_of(own) == "torch"
-        else choose_backend(None, "torch", "cpu").asarray(own)
-        for name, own in batch.columns.items()
-        if name not in texts and own is not None
+        name: column
+        if library_of(column) == "torch"
+        else choose_backend(None, "torch", "cpu").asarray(column)
+        for name, column in batch.columns.items()
+        if name not in texts and column is not None
     }
-    layout = {name: (type_name(own), list(own.shape)) for name, own in tensors.items()}
+    layout = {name: (type_name(column), list(column.shape)) for name, column in tensors.items()}
     text = json.dumps([batch.facts, texts, layout]).encode()
     head = bytearray(len(text).to_bytes(_WORD, "little") + text.ljust(_rounded(len(text))))
-    size = len(head) + sum(_rounded(own.nbytes) for own in tensors.values())
+    size = len(head) + sum(_rounded(column.nbytes) for column in tensors.values())
     record = torch.empty(size, dtype=torch.uint8, device=device)
     record[: len(head)] = torch.frombuffer(head, dtype=torch.uint8)
     at = len(head)
-    for own in tensors.values():
-        record[at + own.nbytes : at + _rounded(own.nbytes)] = 0
-        record[at : at + own.nbytes].view(own.dtype).view(own.shape).copy_(own)
-        at += _rounded(own.nbytes)
+    for column in tensors.values():
+        record[at + column.nbytes : at + _rounded(column.nbytes)] = 0
+        record[at : at + column.nbytes].view(column.dtype).view(column.shape).copy_(column)
+        at += _rounded(column.nbytes)
     return record
 
 
 def unpacked(state: torch.Tensor | Iterable[torch.Tensor]) -> Iterator[Batch]:
-    """From a process's own list, or from all processes' bytes. The arrays are views."""
+    """Yield the batches in one process's list, or in all processes' bytes, as views."""
     for records in [state] if isinstance(state, torch.Tensor) else state:
         at = 0
         while at < len(records):
@@ -69,9 +72,12 @@ def unpacked(state: torch.Tensor | Iterable[torch.Tensor]) -> Iterator[Batch]:
 
 
 def joined(batches: Sequence[Batch]) -> dict[str, Any]:
-    """The batches' columns. With positions, in their order, and with a repeated row kept once."""
+    """Return the batches' columns, laid end to end, without the rows that a sampler repeated.
+
+    With positions, the rows stand in their order.
+    """
     kinds = {
-        ", ".join(name + _row_shape(own) for name, own in sorted(batch.columns.items()))
+        ", ".join(name + _row_shape(column) for name, column in sorted(batch.columns.items()))
         for batch in batches
     }
     if len(kinds) > 1:
@@ -81,14 +87,65 @@ def joined(batches: Sequence[Batch]) -> dict[str, Any]:
             "same arguments, with rows of the same size."
         )
     columns = {
-        name: _concatenated([of.columns[name] for of in batches]) for name in batches[0].columns
+        name: _concatenated([batch.columns[name] for batch in batches])
+        for name in batches[0].columns
     }
-    if "positions" not in columns:
-        return columns
-    positions, rows = np.unique(to_numpy(columns.pop("positions")), return_index=True)
-    if not np.array_equal(rows, np.arange(len(next(iter(columns.values()))))):
-        columns = {name: own[rows] for name, own in columns.items()}
-    return columns | {"positions": positions}
+    count = len(next(iter(columns.values())))
+    positions = None
+    if "positions" in columns:
+        positions, rows = np.unique(to_numpy(columns.pop("positions")), return_index=True)
+    else:
+        rows = np.setdiff1d(np.arange(count), _padding(batches, columns))
+    if not np.array_equal(rows, np.arange(count)):
+        columns = {name: column[rows] for name, column in columns.items()}
+    return columns if positions is None else columns | {"positions": positions}
+
+
+def _padding(batches: Sequence[Batch], columns: dict[str, Any]) -> list[int]:
+    """Return the rows that a DistributedSampler added, so that all processes have as many.
+
+    It deals the samples out in turn, and then starts again from the first. So the last sample of
+    each of the last processes repeats the first sample of one of the first processes.
+    """
+    sizes: dict[int, int] = {}
+    for batch in batches:
+        process = batch.facts["process"]
+        sizes[process] = sizes.get(process, 0) + len(next(iter(batch.columns.values())))
+    bounds = np.cumsum([0, *sizes.values()]).tolist()
+    shards = [range(start, stop) for start, stop in pairwise(bounds)]
+    are_even = len(set(sizes.values())) == 1
+
+    def repeat_of(first: range, last: range) -> range:
+        """Return the rows that end the shard `last` and repeat the sample that starts `first`."""
+        lengths = [1] if are_even else []
+        if "indexes" in columns:  # a sample may be a whole query
+            indexes = np.asarray(to_numpy(columns["indexes"][first.start : first.stop]))
+            query_length = int(np.argmax(np.append(indexes != indexes[0], True)))
+            lengths = [query_length, *lengths] if query_length > 1 else lengths
+        for length in lengths:
+            if length <= len(last) and _are_equal(columns, first[:length], last[-length:]):
+                return last[-length:]
+        return range(0)
+
+    for count in range(len(shards) - 1, 0, -1):
+        repeats = list(map(repeat_of, shards[:count], shards[-count:]))
+        if all(repeats):
+            return [row for rows in repeats for row in rows]
+    return []
+
+
+def _are_equal(columns: dict[str, Any], rows: range, other_rows: range) -> bool:
+    for column in columns.values():
+        ours = to_numpy(column[rows.start : rows.stop])
+        theirs = to_numpy(column[other_rows.start : other_rows.stop])
+        if ours.dtype.kind != "f":
+            is_equal = np.array_equal(ours, theirs)
+        else:  # a model's last bits depend on the batch around a sample
+            scale = np.abs(ours[np.isfinite(ours)]).max(initial=0)
+            is_equal = np.allclose(ours, theirs, rtol=0, atol=1e-5 * scale, equal_nan=True)
+        if not is_equal:
+            return False
+    return True
 
 
 def numbers_of(name: str, values: Any) -> Array:
@@ -97,7 +154,7 @@ def numbers_of(name: str, values: Any) -> Array:
 
 
 def labels_of(name: str, values: Any) -> Array | list[str]:
-    """Numbers as an array, and text as a list."""
+    """Return labels that are numbers as an array, and text as a list."""
     _refuse_pandas(name, values)
     if library_of(values) != "numpy":
         return as_numbers(name, values)

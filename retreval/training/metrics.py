@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -15,26 +15,37 @@ import torch
 import torchmetrics
 
 from ..backends import Array
-from ..backends.arrays import as_matrix, broadcast, is_scipy_sparse, to_numpy
-from ..choices import SIMILARITIES, Similarity
-from ..errors import InputError, check_choice, check_switch, warn
-from ..evaluation.accumulate import aggregate
+from ..backends.arrays import as_matrix, broadcast, device_of, is_scipy_sparse, to_numpy
+from ..choices import CHECK_NAMES, SIMILARITIES, Similarity
+from ..errors import InputError, accepted_checks, check_choice, check_switch, warn
+from ..evaluation.accumulate import aggregate, average, check_tally, result_of
 from ..evaluation.evaluate import Options, prepare
-from ..evaluation.job import Job, Tally, score_blocks
+from ..evaluation.job import Tally, score_blocks
+from ..inputs.checks import refuse_unknown_self
 from ..inputs.embeddings import Embeddings
-from ..inputs.pair_sources import pairs_of_indices
+from ..inputs.ids import Queries
 from ..inputs.relevance import Relevance
 from ..metrics import Metric
+from ..protocols import PROTOCOLS, Settings
 from ..results.result import Result
 from .batches import Batch, joined, labels_of, numbers_of, packed, positions_of, unpacked
 
 _FOR_TORCHMETRICS = {
-    *("compute_on_cpu", "compute_with_cache", "dist_sync_fn", "dist_sync_on_step"),
-    *("distributed_available_fn", "process_group", "sync_on_compute"),
+    "compute_on_cpu",
+    "compute_with_cache",
+    "dist_sync_fn",
+    "dist_sync_on_step",
+    "distributed_available_fn",
+    "process_group",
+    "sync_on_compute",
 }
+# Of a batch that is scored at once, this many scores a row are kept, to recognise a repeated row.
+_SCORES_KEPT = 8
 
 
 class Accumulating(torchmetrics.Metric):
+    """A metric that keeps something of each batch, and evaluates all of them in `compute`."""
+
     is_differentiable = False
     full_state_update = False
     batches: Any
@@ -48,11 +59,15 @@ class Accumulating(torchmetrics.Metric):
         self._mask = _checked_mask(keywords.pop("ignore", None))
         if keywords.get("exclude_self") is not None:
             check_switch("exclude_self", keywords["exclude_self"])
-        is_one = metrics is None or isinstance(metrics, str) or not isinstance(metrics, Iterable)
-        listed: Any = metrics if is_one else list(metrics)  # type: ignore[arg-type]
-        self._options = Options([], [], listed, **{"progress": False, **keywords})
+        if isinstance(metrics, Iterator):  # it is read again for every batch
+            metrics = list(metrics)
+        keywords["accept"] = accepted_checks(keywords.get("accept"))
+        self._options = Options([], [], metrics, **{"progress": False, **keywords})
         # A wrong option is better found now than after the first epoch.
-        self._settings = self._stand_in((1, 2), ignores=True, exclude_self=False).settings
+        one_pair = replace(
+            self._options, scores=[[0.0]], relevance=[[1]], exclude_self=False, accept=CHECK_NAMES
+        )
+        self._settings = prepare(one_pair, judges_scores=False).settings
         # A MetricCollection updates only one of the metrics whose states start out equal.
         self._identity = uuid4().hex
         self.add_state("batches", [], dist_reduce_fx="cat")
@@ -61,24 +76,23 @@ class Accumulating(torchmetrics.Metric):
     def _result(self, batches: list[Batch]) -> Result: ...
 
     def compute(self) -> dict[str, torch.Tensor]:
-        """The figures by metric name; with both directions, keyed as by `Result.flat`."""
+        """Return the values by metric name. With both directions, the keys are `Result.flat`'s."""
         has_both = len(self._settings.directions) > 1
         if batches := self._filled_batches():
             result = self._result(batches)
-            figures = result.flat() if len(result.rows) and len(result.columns) else dict(result)
+            values = result.flat() if len(result.rows) and len(result.columns) else dict(result)
         else:
-            warn("No batch has arrived, so every figure is NaN.")
+            warn("No batch has arrived, so every value is NaN.")
             groups = ["rows/", "columns/", "mean/"] if has_both else [""]
-            figures = {
-                group + name: math.nan for group in groups for name in self._settings.metrics
-            }
+            values = {group + name: math.nan for group in groups for name in self._settings.metrics}
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
         return {
-            key: torch.tensor(of, dtype=dtype, device=self.device) for key, of in figures.items()
+            name: torch.tensor(value, dtype=dtype, device=self.device)
+            for name, value in values.items()
         }
 
     def result(self) -> Result:
-        """All that `evaluate` gives. With several processes, each must call it, as `compute`."""
+        """Return the whole `Result`. With several processes, each must call it."""
         with self.sync_context(dist_sync_fn=self.dist_sync_fn, should_sync=self.sync_on_compute):
             batches = self._filled_batches()
         if not batches:
@@ -90,32 +104,30 @@ class Accumulating(torchmetrics.Metric):
             self._keep_nothing()  # or this rank would send floats where the others send bytes
         super().sync(*args, **kwargs)
 
+    def set_dtype(self, dst_type: str | torch.dtype) -> Accumulating:
+        """Return the metric unchanged: each batch keeps the number type that it came in."""
+        return self
+
     def _keep(self, facts: dict[str, Any], **columns: Any) -> None:
-        self.batches.append(packed(Batch(facts, columns), self.device))
+        cards = [device for device in map(device_of, columns.values()) if "cuda" in device]
+        if cards and self.device.type == "cpu":
+            self.to(cards[0])  # or the batches would be evaluated on the CPU
+        batch = Batch({**facts, "process": _process() or 0}, columns)
+        self.batches.append(packed(batch, self.device))
 
     def _keep_nothing(self) -> None:
-        self._keep({"of": self._identity})
+        self._keep({"metric": self._identity})
 
     def _filled_batches(self) -> list[Batch]:
         return [batch for batch in unpacked(self.batches) if batch.columns]
 
     def _evaluate(self, scores: Any, relevance: Any, **changes: Any) -> Result:
-        job = prepare(replace(self._options, scores=scores, relevance=relevance, **changes))
+        options = replace(self._options, scores=scores, relevance=relevance, **changes)
+        job = prepare(options, judges_scores=False)
         return aggregate(job, [score_blocks(job)], is_partial=True)
 
-    def _stand_in(self, shape: tuple[int, int], ignores: bool, **changes: Any) -> Job:
-        """A job with the settings and the shape of the whole, for what needs no score."""
-        nothing = Relevance(pairs_of_indices([], [], None, shape))
-        inputs: dict[str, Any] = {
-            "scores": np.broadcast_to(np.float32(0), shape),
-            "relevance": nothing,
-        }
-        return prepare(
-            replace(self._options, **inputs, ignore=nothing if ignores else None, **changes)
-        )
-
     def _masked_rows(self, positions: np.ndarray | None) -> np.ndarray | None:
-        """The part of the data set's `ignore` that these rows have."""
+        """Return the part of the data set's `ignore` that these rows have."""
         if self._mask is None or self._mask.shape[0] == 1:
             return None if self._mask is None else _dense(self._mask)
         rows = need_positions(
@@ -124,7 +136,14 @@ class Accumulating(torchmetrics.Metric):
         return _dense(self._mask[rows])
 
 
+def _process() -> int | None:
+    """Return this process's rank, or None if it works alone."""
+    is_one_of_several = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return torch.distributed.get_rank() if is_one_of_several else None
+
+
 def need_positions(subject: str, positions: np.ndarray | None, count: int) -> np.ndarray:
+    """Return the positions, which `subject` cannot do without, and which must be below `count`."""
     if positions is None:
         raise InputError(
             f"{subject} needs each row's place in the data set. Pass those to update as positions=."
@@ -148,15 +167,30 @@ def _checked_mask(ignore: Any) -> Any:
     return mask
 
 
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [length for length in shape if length != 1]
+
+
 def _dense(mask: Any) -> np.ndarray:
     return (mask.toarray() if is_scipy_sparse(mask) else mask) != 0
 
 
 class ScoreMetrics(Accumulating):
-    """`evaluate`, on scores that arrive in batches. Other keywords are its, or torchmetrics'.
+    """`evaluate`, on scores that arrive in batches, as a `torchmetrics.Metric`.
 
     A (queries, items) batch is scored at once, and only its per-query values are kept. Flat
     batches are kept whole, as are all batches if the columns are ranked or curves are wanted.
+
+    Args:
+        metrics: As in `evaluate`. By default, the protocol's.
+        **options: Other keywords of `evaluate`, or of `torchmetrics.Metric`, with their defaults.
+
+    Example:
+        >>> metric = retreval.training.ScoreMetrics("MRR")
+        >>> metric.update([[0.9, 0.5]], [[0, 1]])
+        >>> metric.update([[0.9, 0.5]], [[1, 0]])
+        >>> metric.compute()
+        {'MRR': tensor(0.7500, dtype=torch.float64)}
     """
 
     def __init__(self, metrics: str | Iterable[str | Metric] | None = None, **options: Any) -> None:
@@ -172,10 +206,14 @@ class ScoreMetrics(Accumulating):
         positions: Any = None,
         ignore: Any = None,
     ) -> None:
-        """Add scores and grades: (queries, items), or flat with each one's query in `indexes`.
+        """Add one batch.
 
-        `positions` gives each row's place in the data set, which drops a sampler's padding.
-        `ignore` masks pairs of this batch.
+        Args:
+            preds: Scores: (queries, items), or flat with `indexes`.
+            target: Grades of the same shape.
+            indexes: For flat scores, the query of each.
+            positions: Each row's place in the data set. Rows of one place count once.
+            ignore: A mask of this batch's pairs that take no rank.
         """
         preds, target = numbers_of("preds", preds), numbers_of("target", target)
         shape = tuple(preds.shape)
@@ -201,9 +239,7 @@ class ScoreMetrics(Accumulating):
     ) -> None:
         queries, shape = labels_of("indexes", indexes), tuple(preds.shape)
         seen = (len(queries),) if isinstance(queries, list) else tuple(queries.shape)
-        if [length for length in seen if length != 1] != [
-            length for length in shape if length != 1
-        ]:
+        if _squeezed(seen) != _squeezed(shape):
             raise InputError(
                 f"indexes has shape {seen} and preds {shape}, but each score needs its query. If "
                 "each row is a whole query, leave indexes out, or pass them as positions=."
@@ -215,7 +251,8 @@ class ScoreMetrics(Accumulating):
             )
         given = {"preds": preds, "target": target, "indexes": queries, "ignore": ignore}
         flat = {
-            name: own.reshape(-1) if hasattr(own, "shape") else own for name, own in given.items()
+            name: column.reshape(-1) if hasattr(column, "shape") else column
+            for name, column in given.items()
         }
         self._keep({}, **flat, positions=positions_of(positions, len(flat["preds"])))
 
@@ -226,74 +263,91 @@ class ScoreMetrics(Accumulating):
         options = replace(
             self._options, scores=preds, relevance=target, ignore=mask, exclude_self=False
         )
-        job = prepare(options, self._cells_ranked)
+        job = prepare(options, judges_scores=False, cells_before=self._cells_ranked)
         (tally,) = score_blocks(job)
+        check_tally(job, tally)
         self._cells_ranked += preds.shape[0] * preds.shape[1]
+
         facts = {
-            "of": self._identity,
+            "metric": self._identity,
             "engine": job.engine.name,
             "items": preds.shape[1],
             "ignores": ignore is not None,
-            "counts": [tally.within_depth, tally.tied, tally.lacks_non_relevant],
+            "within_depth": tally.within_depth,
+            "tied": tally.tied,
         }
-        checksums = {f"{name} checksum": sums for name, sums in tally.checksums.items()}
-        self._keep(facts, values=tally.values.T, **checksums, positions=positions)
+        columns = {f"{name} checksum": sums for name, sums in tally.checksums.items()}
+        if positions is None and _process() is not None:
+            kept = np.linspace(0, preds.shape[1] - 1, _SCORES_KEPT).astype(int)
+            columns["scores"] = to_numpy(preds[:, kept]).astype(np.float64)
+        self._keep(facts, values=tally.values.T, positions=positions, **columns)
 
     def _result(self, batches: list[Batch]) -> Result:
         columns = joined(batches)
         if "values" in columns:
-            return self._of_scored(columns, [batch.facts for batch in batches])
+            return self._result_of_values(columns, [batch.facts for batch in batches])
         preds, target, ignore = columns["preds"], columns["target"], columns.get("ignore")
         if "indexes" in columns:
             return self._evaluate(preds, target, indexes=columns["indexes"], ignore=ignore)
-        shape, positions = tuple(preds.shape), columns.get("positions")
-        mask = self._removed(shape, positions, ignore)
-        job = prepare(
-            replace(self._options, scores=preds, relevance=target, ignore=mask, exclude_self=False)
-        )
-        job.settings = self._whole(shape, ignore is not None).settings
-        return aggregate(job, [score_blocks(job)], is_partial=True)
+        shape = (preds.shape[0], preds.shape[1])
+        settings = self._whole_settings(shape, ignores=ignore is not None)
+        mask = self._removed(shape, columns.get("positions"), ignore)
+        result = self._evaluate(preds, target, ignore=mask, exclude_self=False)
+        return Result(settings, result.directions, result.queries, result.engine)
 
-    def _of_scored(self, columns: dict[str, Any], facts: list[dict[str, Any]]) -> Result:
-        values = to_numpy(columns["values"]).T.copy()
-        shape = (values.shape[1], max(own["items"] for own in facts))
-        job = self._whole(shape, any(own["ignores"] for own in facts))
-        job.engine = job.engine._replace(name=facts[-1]["engine"])
-        checksums = {
-            name.split()[0]: to_numpy(sums).copy()
-            for name, sums in columns.items()
-            if name.endswith("checksum")
-        }
-        within_depth, tied, lacking = zip(*(own["counts"] for own in facts), strict=True)
-        tally = Tally(0, values, checksums, sum(within_depth), sum(tied), 0.0, all(lacking))
-        return aggregate(job, [[tally]], is_partial=True)
-
-    def _whole(self, shape: tuple[int, int], ignores: bool) -> Job:
-        """After a partial pass the shape is not square, so `exclude_self` is stated afterwards."""
-        asked = self._options.exclude_self
-        job = self._stand_in(
-            shape, ignores or self._mask is not None, exclude_self=None if asked is None else False
+    def _result_of_values(self, columns: dict[str, Any], facts: list[dict[str, Any]]) -> Result:
+        """Return the result of batches that were scored as they came."""
+        tally = Tally(
+            values=to_numpy(columns["values"]).T.copy(),
+            checksums={
+                name.removesuffix(" checksum"): to_numpy(sums).copy()
+                for name, sums in columns.items()
+                if name.endswith(" checksum")
+            },
+            within_depth=sum(batch["within_depth"] for batch in facts),
+            tied=sum(batch["tied"] for batch in facts),
         )
-        job.settings = replace(job.settings, exclude_self=bool(asked))
-        return job
+        queries = Queries((tally.values.shape[1], max(batch["items"] for batch in facts)))
+        settings = self._whole_settings(queries.shape, any(batch["ignores"] for batch in facts))
+        rows = average(settings, queries, "rows", tally, is_partial=True)
+        return result_of(settings, {"rows": rows}, queries, facts[-1]["engine"])
+
+    def _whole_settings(self, shape: tuple[int, int], ignores: bool) -> Settings:
+        """Return the settings of the whole data set. In a batch, `exclude_self` is only a mask."""
+        protocol, exclude_self = self._settings.protocol, self._options.exclude_self
+        if exclude_self is None and protocol is not None and PROTOCOLS[protocol].excludes_self:
+            refuse_unknown_self(protocol, shape)
+        ignores = ignores or self._mask is not None
+        return replace(self._settings, exclude_self=bool(exclude_self), ignores=ignores)
 
     def _removed(self, shape: tuple[int, ...], positions: np.ndarray | None, ignore: Any) -> Any:
+        """Return the mask of these rows' pairs that take no rank, or None if there are none."""
         masks = [ignore, self._masked_rows(positions)]
         if self._options.exclude_self:
-            own = need_positions("exclude_self", positions, shape[1])
-            masks.append(own[:, None] == np.arange(shape[1]))
+            own_columns = need_positions("exclude_self", positions, shape[1])
+            masks.append(own_columns[:, None] == np.arange(shape[1]))
         masks = [broadcast("ignore", mask, shape) for mask in masks if mask is not None]
-        return (
-            reduce(np.logical_or, map(to_numpy, masks))
-            if len(masks) > 1
-            else next(iter(masks), None)
-        )
+        if len(masks) > 1:
+            return reduce(np.logical_or, map(to_numpy, masks))
+        return masks[0] if masks else None
 
 
 class EmbeddingMetrics(Accumulating):
-    """`evaluate`, on embeddings that arrive in batches. Other keywords are its, or torchmetrics'.
+    """`evaluate`, on embeddings that arrive in batches, as a `torchmetrics.Metric`.
 
     Each query is ranked against the items of all batches.
+
+    Args:
+        metrics: As in `evaluate`. By default, the protocol's.
+        similarity: As in `Embeddings`. The default is "cosine".
+        **options: Other keywords of `evaluate`, or of `torchmetrics.Metric`, with their defaults.
+
+    Example:
+        >>> metric = retreval.training.EmbeddingMetrics("P@1")
+        >>> metric.update([[1.0, 0.0], [0.0, 1.0]], labels=[7, 3])
+        >>> metric.update([[0.9, 0.1], [0.1, 0.9]], labels=[7, 3])
+        >>> metric.compute()
+        {'P@1': tensor(1., dtype=torch.float64)}
     """
 
     def __init__(
@@ -308,11 +362,14 @@ class EmbeddingMetrics(Accumulating):
     def update(
         self, queries: Any, items: Any = None, labels: Any = None, positions: Any = None
     ) -> None:
-        """Add one vector a row.
+        """Add one batch.
 
-        With `items`, row i matches row i, or with `labels` too, every row of its label. With
-        `labels` alone, the queries are the items, and none is ranked against itself. `positions`
-        gives each row's place in the data set, which drops a sampler's padding.
+        Args:
+            queries: One vector a row.
+            items: As many vectors. Row i matches row i of `queries`. Without them, the queries are
+                the items, and none is ranked against itself.
+            labels: A label for each row. Rows of equal label match.
+            positions: Each row's place in the data set. Rows of one place count once.
         """
         if items is None and labels is None:
             raise InputError(
@@ -338,18 +395,14 @@ class EmbeddingMetrics(Accumulating):
 
     def _result(self, batches: list[Batch]) -> Result:
         columns = joined(batches)
-        queries, items, positions = (
-            columns.get(name) for name in ("queries", "items", "positions")
-        )
-        labels = columns.get("labels", np.arange(len(columns["queries"])))
+        queries, items = columns["queries"], columns.get("items")
+        labels = columns.get("labels", np.arange(len(queries)))
         relevance = Relevance.from_labels(labels, None if items is None else labels)
-        if (mask := self._masked_rows(positions)) is not None:
-            mask = mask[
-                :,
-                need_positions(
-                    "ignore has a column for each item, so it", positions, mask.shape[1]
-                ),
-            ]
+        positions = columns.get("positions")
+        mask = self._masked_rows(positions)
+        if mask is not None:
+            subject = "ignore has a column for each item, so it"
+            mask = mask[:, need_positions(subject, positions, mask.shape[1])]
         asked = self._options.exclude_self
         return self._evaluate(
             Embeddings(queries, items, self._similarity),

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -88,17 +87,10 @@ def test_rank_metrics_skip_empty_queries_even_under_zero():
     assert result.to_dict()["empty_queries"]["MRR"]["rows"] == 1
 
 
-def test_many_ties_warn_unless_a_rule_was_chosen():
-    scores, grades = [[1, 1, 2, 3]], [[1, 0, 1, 0]]
+def test_ties_are_averaged_and_their_share_is_kept():
+    result = retreval.evaluate([[1, 1, 2, 3]], [[1, 0, 1, 0]], "mAP")
 
-    with pytest.warns(UserWarning, match='50% of the relevant.*"average"') as caught:
-        result = retreval.evaluate(scores, grades, "mAP")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        retreval.evaluate(scores, grades, "mAP", ties="first")
-        retreval.evaluate(scores, grades, "mAP", ignore=[0, 1, 0, 0])
-
-    assert caught[0].filename == __file__
+    assert result["mAP"] == pytest.approx((1 / 2 + (2 / 3 + 2 / 4) / 2) / 2)
     assert result.to_dict()["tied_share"]["rows"] == 0.5
 
 
@@ -197,8 +189,11 @@ def test_memory_sizes(text, size):
         ({"protocol": "coco"}, "image-text"),
         ({"direction": "v2t"}, "rows"),
         ({"ties": "random"}, "average"),
-        ({"metrics": "mINP", "ties": "average"}, "closed form"),
-        ({"metrics": "mAP(norm=hits)@2", "ties": "average"}, "closed form"),
+        ({"metrics": "mAP", "ties": "middle"}, "only the first relevant item"),
+        ({"accept": "everything"}, "similar-ids"),
+        ({"relevance": [[0], [1, 2], [2]]}, "from_lists"),
+        ({"relevance": [0, 1, 2]}, "from_lists"),
+        ({"relevance": [[0], [1], [2]]}, "from_lists"),
         ({"metrics": []}, "empty"),
         ({"metrics": "nDGC"}, "nearest: nDCG"),
         ({"metrics": "R@5"}, "hit@5.*recall@5"),

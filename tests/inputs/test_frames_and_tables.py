@@ -45,9 +45,12 @@ def test_embeddings_in_frames_are_matched_by_id_and_by_dimension():
 
 
 @pytest.mark.parametrize(("columns", "fault"), [(["b", "c"], "differ"), (["b", "b"], "repeat")])
-def test_labels_that_cannot_be_matched_give_way_to_positions_with_a_warning(columns, fault):
-    with pytest.warns(UserWarning, match=f"column labels .* {fault}"):
-        assert mrr(SCORES, pd.DataFrame([[0, 1], [0, 1]], ["p", "q"], columns)) == [0.5, 1]
+def test_labels_that_cannot_be_matched_are_refused(columns, fault):
+    grades = pd.DataFrame([[0, 1], [0, 1]], ["p", "q"], columns)
+
+    with pytest.raises(InputError, match=f"column labels .* {fault}.*to_numpy"):
+        mrr(SCORES, grades)
+    assert mrr(SCORES, grades.to_numpy()) == [0.5, 1]
 
 
 def test_a_default_index_means_positions():
@@ -58,8 +61,8 @@ def test_a_default_index_means_positions():
         1,
         1,
     ]
-    with pytest.warns(UserWarning, match="same numbers in another order"):
-        assert mrr(vectors, pd.DataFrame(np.eye(2), [1, 0])) == [1, 1]
+    with pytest.raises(InputError, match="same numbers in another order"):
+        mrr(vectors, pd.DataFrame(np.eye(2), [1, 0]))
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame])
@@ -104,7 +107,7 @@ def test_a_ranking_table_without_indexes_is_told_of_them(inputs):
 
 
 def test_true_neighbours_are_not_taken_for_grades_in_silence():
-    with pytest.warns(UserWarning, match="item numbers"):
+    with pytest.raises(InputError, match="item numbers"):
         evaluate([[40, 7, 93]], [[8, 55, 21]], "recall@3")
     assert evaluate([[40, 7, 93]], Relevance.from_dense([[8, 55, 21]]), "recall@3")["recall@3"] == 1
 
@@ -114,9 +117,10 @@ def test_an_id_is_its_text(key):
     assert mrr({1: {key: 0.5, "x": 0.9}}, {1: {8: 1}}) == [0.5]
 
 
-def test_a_run_that_shares_no_document_is_warned_of():
-    with pytest.warns(UserWarning, match="share no document.*'D8'.*'8'"):
-        assert mrr({1: {"D8": 0.5}}, {1: {8: 1}}) == [0]
+def test_lists_of_ids_are_a_run_and_qrels_by_position():
+    assert mrr([["a", "b"], ["c", "d"]], [["a"], ["d"]]) == [1, 0.5]
+    with pytest.raises(InputError, match="2 lists and relevance 1"):
+        mrr([["a", "b"], ["c", "d"]], [["a"]])
 
 
 def test_lists_sets_and_runs_that_retrieved_nothing():

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from scipy import sparse
 
 from retreval import InputError, Relevance, evaluate
@@ -29,9 +30,33 @@ def test_a_masked_array_is_refused():
         Relevance.from_labels(np.ma.array([1, 1, 2], mask=[0, 1, 0]))
 
 
-def test_two_unicode_forms_are_warned_of():
-    with pytest.warns(UserWarning, match="Unicode form"):
-        assert relevant_counts(Relevance.from_labels(["caf\u00e9", "cafe\u0301"])) == [1, 1]
+def test_two_unicode_forms_are_one_class():
+    assert relevant_counts(Relevance.from_labels(["caf\u00e9", "cafe\u0301"])) == [2, 2]
+
+
+def test_a_column_of_labels_is_one_label_a_row():
+    assert relevant_counts(Relevance.from_labels(np.array([[4], [2], [4]]))) == [2, 1, 2]
+
+
+def test_a_list_of_tensors_is_a_list_of_labels():
+    assert relevant_counts(Relevance.from_labels(list(torch.tensor([4, 2, 4])))) == [2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "positives",
+    [
+        [[0, 2], 1, []],
+        [{0, 2}, (1,), set()],
+        np.array([[0, 2], [1, -1], [-1, -1]]),
+        torch.tensor([[2, 0], [-1, 1], [-1, -1]]),
+        np.array([np.array([2, 0]), np.array([1]), np.array([], int)], object),
+        [torch.tensor([0, 2, 2]), torch.tensor(1), []],
+    ],
+)
+def test_lists_of_positions_in_any_form(positives):
+    result = evaluate([[3, 2, 1]] * 3, Relevance.from_lists(positives, 3), "mAP")
+
+    np.testing.assert_allclose(result.per_query("mAP"), [(1 + 2 / 3) / 2, 1 / 2, np.nan])
 
 
 @pytest.mark.parametrize("form", [np.ndarray.tolist, pl.DataFrame, sparse.csr_array])

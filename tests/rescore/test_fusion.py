@@ -3,7 +3,6 @@ import pytest
 
 import retreval
 from retreval import InputError, Run
-from retreval.errors import InputWarning
 from retreval.rescore import fuse
 
 FIRST = {"q": {"a": 9, "b": 5, "c": 1}, "alone": {"x": 2, "y": 2}}
@@ -78,9 +77,22 @@ def test_fusion_equals_ranx(method):
     }
 
 
-def test_distances_get_a_warning():
-    with pytest.warns(InputWarning, match=r"runs\[1\] arrives with its lowest"):
-        fuse([Run.from_topk([[0, 1]]), Run.from_topk([[0, 1]], [[0.1, 0.5]])])
+def test_distances_are_refused_until_they_are_stated():
+    items = np.arange(30)[None]
+    runs = [Run.from_topk(items), Run.from_topk(items, items / 10)]
+
+    with pytest.raises(InputError, match=r"runs\[1\] have their lowest score first"):
+        fuse(runs)
+    assert fuse(runs, lower_is_better=[False, True]).scores[0, 0] == 2 / 61
+    assert fuse(runs, "sum", lower_is_better=[None, True]).scores[0, 0] == 2
+    assert fuse(runs, lower_is_better=False).scores[0, 0] == 1 / 61 + 1 / 90
+
+
+def test_k_is_added_to_each_rank_and_named_in_the_signature():
+    fused = fuse([{"q": ["a", "b"]}, {"q": ["b"]}], k=1)
+
+    assert fused.to_dict() == {"q": {"b": 1 / 3 + 1 / 2, "a": 1 / 2}}
+    assert fused.rescoring == "fuse(method=rrf,k=1)"
 
 
 @pytest.mark.parametrize(
