@@ -9,6 +9,7 @@ import click
 from ..choices import ORDINAL_METHODS, ORDINAL_RECIPES
 from . import flags
 from .flags import option
+from .output import FORCE
 
 _TRAINING_COLUMNS = [
     option("--target", required=True, metavar="COLUMN", help="The column of labels."),
@@ -17,7 +18,7 @@ _TRAINING_COLUMNS = [
         metavar="A,B,C",
         help="The labels, lowest first. Words need it.  [default: numbers in rising order]",
     ),
-    option("--ignore", multiple=True, metavar="COLUMN", help="No feature. Repeat it for more."),
+    option("--ignore", multiple=True, metavar="COLUMN", help="Leave it out. Can be repeated."),
     option(
         "--categorical",
         multiple=True,
@@ -42,6 +43,7 @@ _TRAINING = [
 _REPORT = [
     option("--format", choices=["table", "json"], default="table", show_default=True),
     flags.file("--plot", "Draw the confusion table, as .png, .pdf or .svg."),
+    FORCE,
 ]
 
 
@@ -72,6 +74,7 @@ def train(**options: Any) -> None:
     output=[
         option("--keep", multiple=True, metavar="COLUMN", help="Copy a column, such as an id."),
         flags.file("--out", "Write the CSV here, instead of printing it."),
+        FORCE,
     ],
     text_files=flags.TABLE,
     checks=flags.CHECKS,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ from ..ordinal.columns import Column, Kind, Texts, as_number, is_missing, read_a
 from ..ordinal.estimator import OrdinalRegressor, fit_columns, load_fitted
 from ..ordinal.features import Feature, copy_groups, counted, describe_unseen, missing_cells
 from ..ordinal.labels import INTERVAL, find_levels, interval_edges, level_numbers, sample_weights
-from ..ordinal.model_file import Fitted, write_model
+from ..ordinal.model_file import Fitted, is_model_file, write_model
 from ..ordinal.train import stratified_holdout
 from ..results import render
 from ..results.render import for_plot
@@ -44,7 +45,7 @@ def train(options: Mapping[str, Any]) -> Report:
     holdout = options["holdout"]
     if not 0 <= holdout < 1:
         raise InputError(f"--holdout is {holdout}, but must be a share from 0 to below 1: 0.2.")
-    check_outputs([options["data"]], options)
+    check_outputs([options["data"]], options, is_out=is_model_file)
     order = None if options["levels"] is None else _parse_levels(options["levels"])
     target, columns, labels, weights = _read_training_table(options, order)
     levels = find_levels(labels, order)
@@ -111,7 +112,7 @@ def evaluate(options: Mapping[str, Any]) -> Report:
 
 def predict(options: Mapping[str, Any]) -> str:
     """Return a row of CSV for each row of the table, and write them to --out if that is given."""
-    check_outputs([options["model"], options["data"]], options)
+    check_outputs([options["model"], options["data"]], options, is_out=_is_predictions)
     fitted = load_fitted(options["model"], options["device"])
     table, columns = _read_features(fitted, options, others=options["keep"], keep_empty_rows=True)
     kept = [table.names[table.position(name)] for name in options["keep"]]
@@ -143,6 +144,13 @@ def predict(options: Mapping[str, Any]) -> str:
         with replacing(options["out"]) as draft:
             draft.write_text(text + "\n", encoding="utf-8")
     return text
+
+
+def _is_predictions(path: Path) -> bool:
+    """Return whether a file has the header that `predict` writes."""
+    with suppress(OSError), path.open("rb") as file:
+        return b"prediction,expected_level," in file.readline(2**16)
+    return False
 
 
 def _can_be_scored(columns: Sequence[Column], features: Sequence[Feature]) -> np.ndarray:

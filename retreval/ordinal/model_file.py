@@ -148,6 +148,15 @@ def read_model(path: str | os.PathLike[str]) -> Fitted:
         ) from error
 
 
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Return whether a file says that it is an ordinal model, of any format."""
+    try:
+        with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
+            return _KEY in (file.metadata() or {})
+    except (OSError, safetensors.SafetensorError):
+        return False
+
+
 def _description(path: str | os.PathLike[str], metadata: dict[str, str]) -> dict[str, Any]:
     if _KEY not in metadata:
         raise InputError(

@@ -231,6 +231,17 @@ def test_labels_stay_text_in_every_output(frame):
     assert Path("plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("command", [f"{ORDERED} --epochs 1", "predict model data.csv --out new"])
+def test_out_replaces_only_a_file_of_its_own_kind_unless_forced(command):
+    Path("new").write_text("id,prediction\n1,low\n")
+
+    assert "--force" in run(command).stderr
+    assert Path("new").read_text() == "id,prediction\n1,low\n"
+    output(f"{command} --force")
+    assert b"medium" in Path("new").read_bytes()
+    output(command)
+
+
 def test_progress_goes_to_stderr():
     result = run(f"{ORDERED} --progress --format json")
     assert "Training" in result.stderr and json.loads(result.stdout)["rows"] == 30
