@@ -16,8 +16,8 @@ from .simd import (
     SQUARE,
     above,
     bits,
-    extremes,
     half_keys,
+    higher,
     load,
     pointer,
     prefetch,
@@ -133,7 +133,7 @@ def _write_half_keys(
             prefetch(source, ahead + at)
             vector, magnitudes = half_keys(load(source, at))
             store(target, at, vector)
-            largest = extremes(largest, magnitudes)[1]
+            largest = higher(largest, magnitudes)
     return bits(above(largest, splat(np.int16(infinity)))) != 0
 
 

@@ -27,6 +27,7 @@ from .simd import (
     either_nan,
     flipped,
     from_key,
+    higher,
     integer_key,
     least,
     like,
@@ -113,8 +114,7 @@ def floor_for_depth(
         store(maxima, at, splat(least(row[0])))
     group = 0
     for at in range(0, length - LANES + 1, LANES):
-        scores, held = flipped(load(row, at), flips), load(maxima, group)
-        store(maxima, group, choose(above(scores, held), scores, held))
+        store(maxima, group, higher(load(maxima, group), flipped(load(row, at), flips)))
         group = 0 if group + LANES == groups else group + LANES
     return nth_highest(maxima, groups, depth, depth // 8 + 1)
 

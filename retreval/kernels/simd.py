@@ -204,9 +204,51 @@ def tally(_: Any, counts: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def tally_differences(_: Any, counts: Any, words: Any, word: Any) -> Any:
+    """`counts`, plus the number of bits in which each lane of `words` differs from `word`."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(args[1].type, [args[1].type])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.ctpop.v{LANES}i64")
+        differences = builder.xor(args[1], _splat(builder, args[2]))
+        return builder.add(args[0], builder.call(function, [differences]))
+
+    wide = Vector(types.int64)
+    return wide(wide, wide, types.int64), build
+
+
+@intrinsic
+def narrowed(_: Any, vector: Any) -> Any:
+    """A vector of int64 as int32."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.trunc(args[0], ir.VectorType(_INT32, LANES))
+
+    return Vector(types.int32)(vector), build
+
+
+@intrinsic
 def choose(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """Lane by lane, `chosen` where `mask`, and else `otherwise`."""
     return chosen(mask, chosen, chosen), lambda _, builder, __, args: builder.select(*args)
+
+
+@intrinsic
+def higher(_: Any, left: Any, right: Any) -> Any:
+    """Lane by lane, the higher of two vectors, passing over NaN.
+
+    LLVM would turn a `choose` that is stored back into a masked store, which is slow on AMD's AVX2.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operation, letter = (
+            ("maxnum", "f") if isinstance(left.dtype, types.Float) else ("smax", "i")
+        )
+        name = f"llvm.{operation}.v{LANES}{letter}{left.dtype.bitwidth}"
+        kind = ir.FunctionType(args[0].type, [args[0].type] * 2)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return left(left, left), build
 
 
 @intrinsic
@@ -255,6 +297,12 @@ def bit_length(_: Any, word: Any) -> Any:
         return builder.sub(_INT64(64), builder.ctlz(args[0], cgutils.false_bit))
 
     return types.int64(types.uint64), build
+
+
+@intrinsic
+def shifted_left(_: Any, value: Any, places: Any) -> Any:
+    """`value << places` in 32 bits. numba would shift in 64, with half as many lanes."""
+    return types.int32(types.int32, types.int32), lambda _, builder, __, args: builder.shl(*args)
 
 
 @intrinsic

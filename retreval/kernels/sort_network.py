@@ -29,6 +29,7 @@ from .simd import (
     pointer,
     prefetch,
     shifted,
+    shifted_left,
     sorted_pair,
     splat,
     store,
@@ -116,11 +117,11 @@ def _make_keys(
         highest, lowest = max(highest, key), min(lowest, key)
     top, last = from_key(highest, one), like((1 << min(32 - shift, 24)) - 2, one)
     scale = like(min(last / np.float64(top - from_key(lowest, one)), 1e30), one)
-    first, bits_below = np.int32(first_probe), np.int32(shift)
+    first = np.int32(first_probe)
     for at in range(np.int32(length)):  # in 32 bits, as the vectors' lanes are
         place = (top - like(row[at], one)) * scale
         rounded = np.int32(place if place < last else last)  # with an infinite score, all are last
-        key = np.int32(np.int32(rounded << bits_below) ^ np.int32(-(2**31)))
+        key = np.int32(shifted_left(rounded, shift) ^ np.int32(-(2**31)))
         keys[at] = key | np.int32(at + at) | np.int32(probe_at[at] >= first)
     padding = splat(np.int32(2**31 - 2))
     _store_pair(keys, length, length + LANES, (padding, padding))

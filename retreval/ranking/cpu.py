@@ -39,7 +39,7 @@ def rank_by_counting(rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks
     """The `Ranker` that counts the scores ahead of each probe, in compiled code."""
     scores, bounds = _viewed(rows.values), rows.bounds
     length = scores.shape[1] if bounds is None else int(np.diff(bounds).max())
-    counter = Counter(probe_arrays(probes), probes.longest, length, lower_is_better)
+    counter = Counter(_probe_arrays(probes), probes.longest, length, lower_is_better)
     try:
         if bounds is None:
             size = len(scores) if is_ready(scores) else tile_size(*scores.shape)
@@ -50,10 +50,12 @@ def rank_by_counting(rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks
             counter.rank_lists(tile, bounds)
     except FoundNaN as error:
         raise _first_nan(scores, bounds, *error.args) from None
-    return Ranks(counter.bounds, *counter.ranked[:, : counter.bounds[-1]])
+    order, rank, tie_start, tie_size = counter.ranked[:, : counter.bounds[-1]]
+    has_ties = bool(tie_size.max(initial=1) > 1)
+    return Ranks(counter.bounds, order, rank, tie_start, tie_size, has_ties=has_ties)
 
 
-def probe_arrays(probes: Probes) -> ProbeArrays:
+def _probe_arrays(probes: Probes) -> ProbeArrays:
     """The probes as the kernels take them."""
     depths = _NO_DEPTHS if probes.depths is None else probes.depths
     marks = _NO_MARKS if probes.marks is None else probes.marks
