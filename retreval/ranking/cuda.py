@@ -5,6 +5,7 @@ Memory comes from the arrays' own library, so that no second pool grows. Nothing
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from ..backends.arrays import MAX_SIDE, type_name
 from ..backends.base import INFINITY_BITS
 from ..errors import InputError, argument, option
 from ..kernels.cuda import RANKERS, divide_up, plan_tiles, workspace_bytes
+from . import sort
 from .contract import Probes, Ranks, Rows
 from .cuda_reductions import CudaReducer
 
@@ -38,6 +40,21 @@ class CudaKernels(CudaReducer):
             stream = sys.modules["torch"].cuda.current_stream(backend.device).cuda_stream
         with backend.active(), self.program.current(stream):
             yield
+
+    def rank_or_sort(self, memory: int, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks:
+        """Rank by counting, unless sorting is ahead and takes at most `memory` bytes.
+
+        A query whose probes overflow shared memory is left to one block of threads. A few such
+        queries leave most of the card idle, where the library's sort would use all of it.
+        """
+        limits = self.program.limits
+        workspace = probes.longest * workspace_bytes(rows.values.dtype.itemsize)
+        if workspace > limits.shared_bytes and len(probes) < limits.multiprocessors:
+            cells = math.prod(rows.values.shape)
+            fits = cells * sort.BYTES_PER_CELL + probes.size * sort.BYTES_PER_PROBE <= memory
+            if fits or probes.longest > MAX_PROBES:
+                return sort.rank_by_sorting(self._backend, rows, probes, lower_is_better)
+        return self.rank(rows, probes, lower_is_better)
 
     def rank(self, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks:
         """Rank the probes, in one launch."""

@@ -6,7 +6,7 @@ import pytest
 
 import retreval
 from retreval.cli import demo_data as demo
-from retreval.cli import diagnostics
+from retreval.cli import info
 
 
 def grades_of(label_sets, rows):
@@ -53,7 +53,7 @@ def test_info_checks_both_kernels(shell):
 
 
 def test_info_says_what_to_install(shell, monkeypatch):
-    monkeypatch.setattr(diagnostics, "find_spec", lambda _: None)
+    monkeypatch.setattr(info, "find_spec", lambda _: None)
 
     printed = shell.succeeds("info").stdout
 
@@ -64,8 +64,8 @@ def test_info_fails_on_a_wrong_answer(shell, monkeypatch):
     def wrong_ties(*inputs, **arguments):
         return retreval.evaluate(*inputs, **arguments | {"ties": "last"})
 
-    monkeypatch.setattr(diagnostics, "find_spec", lambda _: None)
-    monkeypatch.setattr(diagnostics, "evaluate", wrong_ties)
+    monkeypatch.setattr(info, "find_spec", lambda _: None)
+    monkeypatch.setattr(info, "evaluate", wrong_ties)
 
     done = shell.run("info")
 

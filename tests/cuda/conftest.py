@@ -65,12 +65,23 @@ def python_under(sanitizer):
     return None
 
 
+@pytest.fixture(autouse=True)
+def no_proof_on_record(tmp_path, monkeypatch):
+    """A record that the user has made would change what `kernel="auto"` takes."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
 @pytest.fixture(scope="session")
-def emulate(tmp_path_factory):
-    """Runs scenarios on the emulated card, and returns the finished process."""
+def build_folder(tmp_path_factory):
+    """Where g++ keeps the emulated kernels."""
     if sys.platform != "linux" or not shutil.which("g++"):
         missing("g++ on Linux")
-    build_folder = str(tmp_path_factory.mktemp("emulated"))
+    return str(tmp_path_factory.mktemp("emulated"))
+
+
+@pytest.fixture(scope="session")
+def emulate(build_folder):
+    """Runs scenarios on the emulated card, and returns the finished process."""
 
     def emulate(*arguments, library="cupy", sanitizer=None, **card):
         python = [sys.executable]

@@ -7,6 +7,7 @@ import inspect
 import sys
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType, SimpleNamespace
 
 import numpy as np
@@ -126,7 +127,7 @@ def install(card, like_installed=False):
 
     def module(name, **members):
         sys.modules[name] = ModuleType(name)
-        vars(sys.modules[name]).update(members, __path__=[])
+        vars(sys.modules[name]).update(members, __path__=[], __spec__=ModuleSpec(name, None))
         with suppress(ValueError):
             parent, child = name.rsplit(".", 1)
             setattr(sys.modules[parent], child, sys.modules[name])
@@ -163,11 +164,19 @@ def install(card, like_installed=False):
         }
     )
     cupy = module("cupy", **mirror(np, real))
+    cupy.__version__ = "emulated"
     cupy.ndarray, cupy.RawModule, cupy.RawKernel = ndarray, raw_module, cache(raw_kernel)
     cupy.get_default_memory_pool = lambda: SimpleNamespace(free_bytes=lambda: 0)
     module("cupy.linalg", **mirror(np.linalg, real.linalg))
     module("cupy.fft", **mirror(np.fft, real.fft))
     module("cupy.cuda", Device=Device, Stream=SimpleNamespace(from_external=from_external))
     module("cupy.cuda.device", Device=Device)
-    module("cupy.cuda.runtime", getDeviceCount=lambda: 1, getDevice=lambda: 0)
+    module(
+        "cupy.cuda.runtime",
+        getDeviceCount=lambda: 1,
+        getDevice=lambda: 0,
+        getDeviceProperties=lambda device: {"name": card.name.encode(), "major": 9, "minor": 0},
+        driverGetVersion=lambda: card.driver,
+    )
+    module("cupy.cuda.nvrtc", getVersion=lambda: (13, 0))
     return cupy

@@ -20,6 +20,8 @@ class Card:
 
     build_folder: str
     flags: tuple = ("-O2",)
+    name: str = "Emulated"
+    driver: int = 13000
     multiprocessors: int = 2
     shared_bytes: int = 4096
     threads: int = 32

@@ -331,3 +331,20 @@ def on_torchs_stream(bench):
     bench.check(*bench.draw((3, 100), 0.5))
     assert {stream for _, stream in bench.card.launches} == {7}
     assert bench.card.stream == 0
+
+
+def few_long_lists_are_sorted(bench):
+    """Emulated only: what `kernel="auto"` does with lists that overflow shared memory."""
+    bench.program.limits = Limits(multiprocessors=3, shared_bytes=2048, threads=8)
+    for queries, density, memory, counts in (
+        (2, 0.5, 10**9, False),
+        (2, 0.5, 1000, True),  # sorting would not fit
+        (2, 0.1, 10**9, True),
+        (3, 0.5, 10**9, True),
+    ):
+        scores, is_probe = bench.draw((queries, 400), density)
+        bench.card.launches.clear()
+        rows, probes = Rows(bench.backend.asarray(scores)), bench.probes(is_probe)
+        ranks = bench.kernels.rank_or_sort(memory, rows, probes, False)
+        bench.expect(ranks, reference(scores, is_probe, False))
+        assert bool(bench.card.launches) == counts

@@ -26,6 +26,7 @@ def assert_passed(process):
     [
         *("every_stage", "number_types", "shapes", "long_lists", "strides", "first_nan"),
         *("depths", "lists", "reductions", "segment_sums", "far_addresses"),
+        "few_long_lists_are_sorted",
     ],
 )
 def test_right_and_within_bounds(emulate, scenario):
