@@ -99,7 +99,14 @@ def _check_known_answer(
     engine = (backend, device, kernel)
     try:
         result = evaluate(
-            _SCORES, _GRADES, "mAP", direction="both", backend=backend, device=device, kernel=kernel
+            _SCORES,
+            _GRADES,
+            "mAP",
+            direction="both",
+            ties="average",
+            backend=backend,
+            device=device,
+            kernel=kernel,
         )
     except Exception as error:
         return Check(*engine, "FAILED", str(error))
