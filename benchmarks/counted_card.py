@@ -147,7 +147,7 @@ class _Operations(TorchDispatchMode):
 
 
 class _Transfers(TorchFunctionMode):
-    """Answers for the card wherever a device is read or named, before torch looks for a real one."""
+    """Answers for the card wherever a device is read or named, before torch looks for one."""
 
     def __init__(self, card):
         super().__init__()

@@ -161,7 +161,7 @@ def search(scale=1.0):
     def ours(**options):
         scores = Embeddings(inputs.queries, inputs.items)
         run = retreval.top_k(scores, 10, memory=inputs.memory, progress=False, **options)
-        return [float(run.to_topk()[1].mean())]
+        return [float(run.scores.mean())]
 
     def by_hand():
         _, scores = (part.cpu().numpy() for part in inputs.best_ten())

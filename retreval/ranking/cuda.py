@@ -10,27 +10,33 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..backends import Array
+from ..backends import Array, Backend
 from ..backends.arrays import MAX_SIDE, type_name
 from ..backends.base import INFINITY_BITS
 from ..errors import InputError, argument, option
-from ..kernels.cuda import RANKERS, divide_up, plan_tiles, workspace_bytes
+from ..kernels.cuda import RANKERS, Program, divide_up, plan_tiles, workspace_bytes
 from . import sort
 from .contract import Probes, Ranks, Rows
-from .cuda_reductions import CudaReducer
+from .reductions import RankedEntries, Reducer, Terms, Ties
 
 BYTES_PER_PROBE = 16 + workspace_bytes(8)  # the four results, and a very long list's workspace
 MAX_PROBES = 2**29  # of one query, so that an int can index their bins
 
 # Selecting before the sort pays where a query has this many times the probes of its depth.
 _SELECT_FROM = 4
+_REDUCING_THREADS = 64  # fixed, so that a sum's rounding depends on its own entries alone
 
 
-class CudaKernels(CudaReducer):
+class CudaKernels(Reducer):
     """The compiled kernels on one device, as a ranker and a reducer."""
+
+    def __init__(self, backend: Backend, program: Program) -> None:
+        self._backend = backend
+        self.program = program
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -116,6 +122,65 @@ class CudaKernels(CudaReducer):
             tie_size=results[3 * total : 4 * total],
             nan_tails=results[4 * total :] if number_type in INFINITY_BITS else None,
         )
+
+    def sum(self, entries: RankedEntries, terms: Terms) -> Array:
+        if terms.weights is None:
+            return super().sum(entries, terms)
+        totals = None if entries.ties is None else terms.totals_by_rank(self._backend)
+        arguments = (
+            *self._arrays(entries),
+            terms.weights,
+            totals,
+            *self._per_query(terms.last),
+            int(terms.factor),
+            float(terms.only),
+        )
+        return self._reduce("sum_entries", entries.queries, 1, *arguments)
+
+    def end_rank(self, entries: RankedEntries, is_last: bool, least: Array) -> Array:
+        arguments = (*self._arrays(entries), is_last, *self._per_query(least), entries.queries)
+        return self._reduce("end_ranks", entries.queries, 1, *arguments)
+
+    def end_group(self, entries: RankedEntries, is_last: bool) -> tuple[Array, Array, Array]:
+        queries = entries.queries
+        groups = self._reduce(
+            "end_ranks", queries, 3, *self._arrays(entries), is_last, None, 0, queries
+        )
+        return groups[:queries], groups[queries : 2 * queries], groups[2 * queries :]
+
+    def count_tied(self, entries: RankedEntries, ties: Ties, last: Array | None) -> Array:
+        arguments = (
+            entries.offsets,
+            *map(self._narrow, ties),
+            *self._per_query(last),
+            entries.queries,
+        )
+        return self._reduce("count_tied", entries.queries, 2, *arguments)
+
+    def _reduce(self, kernel: str, queries: int, outputs: int, *arguments: Any) -> Array:
+        """Launch a block for each query, and return its `outputs` float64 arrays end to end."""
+        results = self._empty(outputs * queries, "float64")
+        threads = min(_REDUCING_THREADS, self.program.limits.threads)
+        self.program.launch(kernel, queries, threads, 16 * threads, *arguments, results)
+        return results
+
+    def _arrays(self, entries: RankedEntries) -> tuple[Any, ...]:
+        """Return the arguments with which `sum_entries` and `end_ranks` begin."""
+        ranks, order = self._narrow(entries.ranks), self._narrow(entries.order)
+        ties = (None, None) if entries.ties is None else map(self._narrow, entries.ties)
+        return entries.offsets, ranks, order, entries.listed_grades, float(entries.threshold), *ties
+
+    def _per_query(self, values: Array | None) -> tuple[Array, bool]:
+        """Return the values, and the step from one query's to the next: 0 if all share one."""
+        values = self._backend.constant(math.inf) if values is None else values
+        return values, values.shape[0] > 1
+
+    def _narrow(self, values: Array) -> Array:
+        return values if values.dtype.itemsize == 4 else self._backend.cast(values, "int32")
+
+    def _empty(self, size: int, dtype: str) -> Array:
+        xp = self._backend.xp
+        return xp.empty((size,), dtype=getattr(xp, dtype), device=self._backend.device)
 
 
 def _check_size(probes: Probes) -> None:

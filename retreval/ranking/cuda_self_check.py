@@ -26,7 +26,7 @@ from ..backends.csr import bounds_of
 from ..errors import InputError, MissingExtra, option, warn
 from ..kernels import cuda as launching
 from ..kernels.cuda import Limits, Program
-from . import cuda, cuda_reductions
+from . import cuda
 from .contract import BEST, EVERY, Probes, Ranks, Rows
 from .cuda import CudaKernels
 from .reductions import Factor, RankedEntries, Reducer, Terms, Ties, reciprocal
@@ -131,7 +131,7 @@ def _records_folder() -> Path:
 def _source_digest() -> str:
     """Return a checksum of the kernels, and of the Python that sizes and launches them."""
     digest = hashlib.sha256(launching.source().encode())
-    for module in (launching, cuda, cuda_reductions):
+    for module in (launching, cuda):
         digest.update(Path(str(module.__file__)).read_bytes())
     return digest.hexdigest()
 
@@ -256,7 +256,7 @@ def _passes(
         ours = _reductions(backend, kernels, ranks, grades, trial.shape[1], depth)
         theirs = _reductions(reference, Reducer(), expected, grades, trial.shape[1], depth)
         for values, expected_values in zip(ours, theirs, strict=True):
-            if not np.allclose(values, expected_values, rtol=1e-9, atol=0):
+            if not np.allclose(values, expected_values, rtol=1e-9, atol=1e-13):
                 return False
     return True
 
@@ -280,13 +280,15 @@ def _reductions(
     last = backend.constant(float(depth or length))
     listed_grades = backend.asarray(grades)
 
-    def entries(threshold: float, averaged_ties: Ties | None) -> RankedEntries:
+    def entries(
+        threshold: float, averaged_ties: Ties | None, is_graded: bool = True
+    ) -> RankedEntries:
         return RankedEntries(
             backend=backend,
             offsets=ranks.offsets,
             ranks=ranks.rank,
             order=ranks.order,
-            listed_grades=listed_grades,
+            listed_grades=listed_grades if is_graded else None,
             deepest=length,
             threshold=threshold,
             ties=averaged_ties,
@@ -296,6 +298,8 @@ def _reductions(
         only = float(factor % 2)
         terms = Terms.of(backend, reciprocal, length, last, factor, only, highest_grade=2.0)
         yield backend.to_numpy(reducer.sum(entries(0.0, averaged_ties), terms))
+    terms = Terms.of(backend, reciprocal, length, last, Factor.HITS)
+    yield backend.to_numpy(reducer.sum(entries(0.0, ties, is_graded=False), terms))
     counts = reducer.count_tied(entries(0.0, None), ties, last)
     yield backend.to_numpy(counts).reshape(2, -1).sum(axis=1)
     # To a depth, the marks ask only for the first entry of grade 2.

@@ -6,7 +6,9 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from retreval.backends import HOST
 from retreval.kernels.cuda import Limits, Program
+from retreval.ranking import cuda_self_check
 from retreval.ranking.contract import BEST, EVERY, Probes, Rows
 from retreval.ranking.cuda import CudaKernels
 from retreval.ranking.cuda_self_check import checked_kernels
@@ -16,7 +18,8 @@ FLOATS = ("float16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 ON_ANY_CARD = (
     *("every_stage", "number_types", "shapes", "long_lists", "full_size_blocks", "strides"),
-    *("first_nan", "depths", "lists", "reductions", "segment_sums", "self_check"),
+    *("first_nan", "depths", "lists", "reductions", "averaged_reductions", "segment_sums"),
+    "self_check",
 )
 
 
@@ -193,6 +196,12 @@ def reductions(bench):
         found = backend.to_numpy(bench.kernels.count_tied(entries, ties, backend.asarray(last)))
     within = [rank[rank <= limit] for rank, limit in zip(ranks, last, strict=True)]
     assert found.tolist() == [*map(len, within), *((rank % 3 > 1).sum() for rank in within)]
+
+
+def averaged_reductions(bench):
+    """Every reduction over tie groups, against the same in array operations."""
+    trials = [cuda_self_check.Trial((3, 200), "float32", 0.6, levels=levels) for levels in (4, 150)]
+    assert cuda_self_check._first_mismatch(bench.backend, bench.kernels, trials, HOST) is None
 
 
 def number_types(bench):

@@ -26,6 +26,7 @@ def assert_passed(process):
     [
         *("every_stage", "number_types", "shapes", "long_lists", "strides", "first_nan"),
         *("depths", "lists", "reductions", "segment_sums", "far_addresses"),
+        "averaged_reductions",
         "few_long_lists_are_sorted",
     ],
 )
@@ -33,7 +34,9 @@ def test_right_and_within_bounds(emulate, scenario):
     assert_passed(emulate(scenario, sanitizer="address"))
 
 
-@pytest.mark.parametrize("scenario", ["every_stage", "shapes", "reductions", "segment_sums"])
+@pytest.mark.parametrize(
+    "scenario", ["every_stage", "shapes", "reductions", "averaged_reductions", "segment_sums"]
+)
 def test_right_and_free_of_races(emulate, scenario):
     assert_passed(emulate(scenario, sanitizer="thread"))
 
