@@ -154,9 +154,7 @@ def is_empty(levels: Levels, threshold: float) -> Array:
 
 
 def highest_grade(levels: Levels) -> Array:
-    backend = levels.backend
-    is_first = backend.arange(levels.size) == levels.spread(levels.offsets[:-1])
-    return backend.segment_sum(backend.mask(levels.grades, is_first), levels.offsets)
+    return levels.backend.segment_max(levels.grades, levels.offsets)
 
 
 class Surroundings(NamedTuple):

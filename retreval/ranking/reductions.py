@@ -285,10 +285,6 @@ class RankedEntries:
     def floats(self, values: Array) -> Array:
         return self.backend.cast(values, "float64")
 
-    def operand(self, integers: Array) -> Array:
-        """Integers for arithmetic with float64 values."""
-        return self.floats(integers)
-
     def sum_per_query(self, values: Array) -> Array:
         return self.backend.segment_sum(self.floats(values), self.offsets)
 
@@ -350,6 +346,9 @@ class Reducer:
         backend, xp = entries.backend, entries.backend.xp
         if not entries.size:
             return xp.maximum(backend.full(entries.queries, 0.0), least)
+        if is_last and (counts := entries.reaches_threshold()) is not None:
+            ranks = entries.floats(backend.mask(entries.ranks, counts))
+            return xp.maximum(backend.segment_max(ranks, entries.offsets), least)
         entry, exists, _ = _end_entries(entries, is_last)
         rank = backend.mask(backend.take(entries.ranks, entry), exists)
         return xp.maximum(entries.floats(rank), least)
@@ -378,7 +377,7 @@ class Reducer:
     def count_tied(self, entries: RankedEntries, ties: Ties, last: Array | None) -> Array:
         """How many entries' groups start by rank `last`, and how many of those are tied.
 
-        As float64, in two equal halves that are each to be summed.
+        The array has two halves of equal length, each of which is to be summed.
         """
         backend, xp, is_tied = entries.backend, entries.backend.xp, ties.size > 1
         if last is None and backend.has_cheap_reads:
@@ -386,9 +385,9 @@ class Reducer:
         if last is None:
             is_within = backend.full(entries.size, True, "bool")
         else:
-            is_within = entries.operand(ties.start) <= entries.spread(last)
+            is_within = backend.operand(ties.start) <= entries.spread(last)
         counts = [xp.count_nonzero(is_within), xp.count_nonzero(is_within & is_tied)]
-        return entries.floats(xp.stack(counts))
+        return xp.stack(counts)
 
 
 def _end_entries(entries: RankedEntries, is_last: bool) -> tuple[Array, Array, Array | None]:
@@ -459,7 +458,7 @@ def _credits(
 
 def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
     """`Reducer.sum` with every entry at its own rank."""
-    backend, xp, operand = entries.backend, entries.backend.xp, entries.operand
+    backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
     summed = _Summed(entries, terms.only)
     ranks, unit = summed.pick(entries.ranks), 1.0
     if terms.last is not None:
@@ -486,7 +485,7 @@ def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
 def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
     """`Reducer.sum` as the mean over the orders within the tie groups."""
     assert entries.ties is not None
-    backend, xp, operand = entries.backend, entries.backend.xp, entries.operand
+    backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
     summed = _Summed(entries, terms.only)
     start, stop = summed.pick(entries.ties.start), summed.pick(entries.group_stops)
     size = operand(summed.pick(entries.ties.size))
