@@ -39,7 +39,7 @@ class LabelSets(CachingPairSource):
         first_query_sets, first_item_sets = kinds[0]
         super().__init__((len(first_query_sets), len(first_item_sets)))
         self._graded = graded
-        self._classes = []  # for each side, the class of each query or item
+        self._classes: list[np.ndarray] = []  # for each side, the class of each query or item
         for side in zip(*kinds, strict=True):
             self._classes += number_values([zip(*side, strict=True)])
         examples = [np.unique(classes, return_index=True)[1] for classes in self._classes]
@@ -54,6 +54,7 @@ class LabelSets(CachingPairSource):
             self._members.append([_membership(sets, label_count) for sets in distinct])
 
     def _prepare(self, backend: Backend, axis: int) -> Listing | None:
+        """The lists of all classes of queries, or None if they would take too much memory."""
         parts: list[Lists] = []
         classes = self._classes[axis]
         pairs = 0
@@ -100,6 +101,7 @@ class LabelSets(CachingPairSource):
 
 
 def _membership(sets: Sets, label_count: int) -> Membership:
+    """The sets as flat arrays."""
     bounds = bounds_of(np.array([len(labels) for labels in sets]))
     labels = np.fromiter(chain.from_iterable(sets), np.int64)
     return Membership(bounds, labels, (len(sets), label_count))

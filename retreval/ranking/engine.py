@@ -160,13 +160,12 @@ def _compiled_engine(sorting: Engine, sample: Array, threads: int) -> Engine | N
         return None
     from ..backends.compiled_backend import COMPILED
     from . import cpu
-    from .cpu_reductions import CompiledReducer
 
     return sorting._replace(
         name=_name(sorting.backend, sample, "count"),
         backend=COMPILED,
         rank=cpu.rank_by_counting,
-        reducer=CompiledReducer(),
+        reducer=cpu.CompiledReducer(),
         keeper=cpu.CompiledKeeper,
         keeps_each_count=True,
         active=COMPILED.active,
