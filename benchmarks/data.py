@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from retreval import Embeddings, Relevance
-from retreval.cli import demo
+from retreval.cli import demo_data
 
 
 @dataclass
@@ -55,8 +55,8 @@ def _jaccard(query_sets, item_sets):
     return shared / (queries.sum(axis=1)[:, None] + items.sum(axis=1) - shared)
 
 
-def epic(constant=False, shape=demo.EPIC_SHAPE):
-    scores, kinds = demo.generate(shape)
+def epic(constant=False, shape=demo_data.EPIC_SHAPE):
+    scores, kinds = demo_data.generate(shape)
     return Data(
         np.ones_like(scores) if constant else scores,
         Relevance.from_label_sets(kinds),

@@ -50,7 +50,7 @@ class Engine(NamedTuple):
     bytes_per_probe: int
     # The engine that takes over if a kernel is not compiled. None: the call waits for the compile.
     stand_in: Engine | None = None
-    is_stand_in: bool = False
+    is_stand_in: bool = False  # its time counts as lost for want of a compile
 
     def run(self, work: Callable[[Engine], Done]) -> Done:
         """Call `work` with this engine, or with its stand-in if that spares a wait for a compile.
@@ -91,8 +91,7 @@ def choose_engine(
     if kernel == "sort":
         return sorting
     if chosen.on_gpu:
-        # The CUDA kernel waits for its first run on a real card.
-        return _cuda_engine(sorting, sample) if kernel == "count" else sorting
+        return _cuda_engine(sorting, sample, is_asked_for=kernel == "count")
     if kernel == "auto":
         return _automatic_cpu_engine(sorting, sample, cells, threads)
     counting = _compiled_engine(sorting, sample, threads)
@@ -136,6 +135,7 @@ def _claim_compile() -> bool:
 
 
 def _sort_engine(backend: Backend, sample: Array, memory: int, threads: int) -> Engine:
+    """The sort ranker on this backend. The other engines are made from it."""
     return Engine(
         name=_name(backend, sample, "sort"),
         backend=backend,
@@ -175,16 +175,18 @@ def _compiled_engine(sorting: Engine, sample: Array, threads: int) -> Engine | N
     )
 
 
-def _cuda_engine(sorting: Engine, sample: Array) -> Engine:
-    """The CUDA count ranker in place of the sort."""
+def _cuda_engine(sorting: Engine, sample: Array, is_asked_for: bool) -> Engine:
+    """The CUDA count ranker in place of the sort, if it is asked for or proven on this card."""
     from .cuda import BYTES_PER_PROBE
-    from .cuda_self_check import checked_kernels
+    from .cuda_self_check import checked_kernels, proven_kernels
 
-    kernels = checked_kernels(sorting.backend)
+    kernels = (checked_kernels if is_asked_for else proven_kernels)(sorting.backend)
+    if kernels is None:
+        return sorting
     is_streamed = device_of(sample) != sorting.backend.device_name
     return sorting._replace(
         name=_name(sorting.backend, sample, "count"),
-        rank=kernels.rank,
+        rank=kernels.rank if is_asked_for else partial(kernels.rank_or_sort, sorting.memory),
         reducer=kernels,
         active=kernels.active,
         bytes_per_cell=max(sample.dtype.itemsize, 4) if is_streamed else 0,
@@ -193,6 +195,7 @@ def _cuda_engine(sorting: Engine, sample: Array) -> Engine:
 
 
 def _name(backend: Backend, sample: Array, kernel: str) -> str:
+    """The engine as a result shows it, with the scores' device if they are copied from it."""
     place = "numpy" if backend.name == "numpy" else f"{backend.name}:{backend.device_name}"
     home = device_of(sample)
     if home.startswith(("cpu", "cuda")):
@@ -201,11 +204,13 @@ def _name(backend: Backend, sample: Array, kernel: str) -> str:
 
 
 def _default_memory(backend: Backend) -> int:
+    """A fixed budget on the host; on a GPU, half of what is free, up to a limit."""
     free = backend.free_memory()
     return _HOST_MEMORY if free is None else max(1, min(_GPU_MEMORY, free // 2))
 
 
 def _thread_count(threads: object) -> int:
+    """The checked argument `threads`; for None, the cores that this process may use."""
     if threads is None:
         allowed = getattr(os, "sched_getaffinity", None)  # Linux only
         return len(allowed(0)) if allowed else os.cpu_count() or 1
