@@ -1,288 +1,349 @@
-"""Scores as products of embeddings, block by block."""
+"""Dense vectors: their checks, the number type of their products, and how those are read."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeAlias
+import math
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, choose_backend
-from ..backends.arrays import device_of, is_float, to_numpy, type_name
+from ..backends import HOST, Array, Backend, home_backend
+from ..backends.arrays import is_float, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..choices import Similarity
 from ..errors import InputError, first_true, option
 from ..ranking.blocks import Block, MatrixBlock
-from .scores import BlockReader, ReadPlan
-from .tiled_product import CELLS_PER_PROBE, SPARE_DEPTH, TiledProduct
+from ..ranking.contract import Probes
+from .product import Product, lengths_of
+from .scores import BlockReader, ReadPlan, Row, SharedWork
+from .shared_product import plan_shared_work
+from .tiled_product import choose_work, tile_reader
 from .vectors import Vectors
 
-_CHECKED_AT_ONCE = 8 * MEGABYTE
-# Between these, a squared length was summed with no overflow, and no digit that vanished.
-_SAFE_SQUARES = {"float32": (1e-25, 1e35), "float64": (1e-280, 1e300)}
-
-Factor: TypeAlias = Callable[[slice | np.ndarray], Array]
-
-_CENTRE_SAMPLE = 255
-# A product with fewer queries spends its time reading the gallery.
-_QUERIES_A_READING = 128
-_SHORTEST_TILED = 4096
-_CELLS_PER_KEPT = 32
-_TILE_CELLS = 2**20
-_BYTES_PER_KEPT = 120
-_BYTES_PER_PROBE = 160
+_ARGUMENTS = ("queries", "items")
+# The types whose every value float32 holds.
+_NARROW_TYPES = {"bool", "int8", "uint8", "int16", "uint16", "float16", "bfloat16", "float32"}
+# Between these lengths, no square or product of squares overflows or loses digits.
+_SAFE_LENGTHS = {"float32": (1e-12, 1e17), "float64": (1e-70, 1e70)}
+# Up to these, every whole number is held exactly.
+_WHOLE_NUMBERS = {"float32": 2.0**24, "float64": 2.0**53}
+# The most values that are checked at once. The host's limit keeps them in its cache.
+_CHECKED_VALUES, _CHECKED_PIECES = 64 * MEGABYTE, 16
+# A product of up to this many terms takes a few milliseconds even in float64.
+_SMALL_PRODUCT = 2**28
+_REMEASURED_SAMPLE, _BLUR_SAMPLE = 64, 8192
 
 
-def check_vectors(argument: str, vectors: Array, similarity: Similarity) -> float:
-    """Refuse what has no similarity, and return the greatest length."""
-    backend = choose_backend(vectors) if device_of(vectors).startswith("cuda") else HOST
-    number_type = (
-        "float32" if type_name(vectors) in ("float16", "bfloat16", "float32") else "float64"
-    )
-    longest, codes = 0.0, set()
-    with backend.active(), np.errstate(all="ignore"):
-        for start, stop in cut_evenly(len(vectors), 8 * vectors.shape[1], _CHECKED_AT_ONCE):
-            chunk = backend.cast(backend.asarray(vectors[start:stop]), number_type)
-            lengths = lengths_of(backend, chunk)
-            _check_lengths(argument, chunk, lengths, start, similarity)
-            longest = max(longest, float(lengths.max()))
-            if similarity == "hamming":
-                codes.update(backend.to_numpy(backend.xp.unique_values(chunk)).tolist())
-                _check_codes(argument, codes)
-    return longest
+class Lengths(NamedTuple):
+    """Of one side's vectors."""
 
-
-def lengths_of(backend: Backend, vectors: Array) -> np.ndarray:
-    """As float64 on the host, however large or small the values are."""
-    squares = backend.to_numpy(backend.squared_lengths(vectors))
-    lengths = np.sqrt(squares, dtype=np.float64)
-    least, most = _SAFE_SQUARES[squares.dtype.name]
-    if (rows := np.flatnonzero(~((least < squares) & (squares < most)))).size:
-        extreme = backend.to_numpy(backend.xp.take(vectors, backend.asarray(rows), axis=0))
-        lengths[rows] = np.hypot.reduce(extreme, axis=1, dtype=np.float64, initial=0)
-    return lengths
-
-
-def unit_vectors(backend: Backend, vectors: Array) -> Array:
-    """NaN for one that has no direction."""
-    xp = backend.xp
-    if backend.on_gpu:  # always scaled first, since asking whether that is needed costs a wait
-        vectors = vectors / xp.max(xp.abs(vectors), axis=1, keepdims=True)
-        return vectors / xp.sqrt(backend.squared_lengths(vectors))[:, None]
-    lengths = lengths_of(backend, vectors)[:, None]
-    narrow = lengths.astype(type_name(vectors))
-    if 1e-30 < lengths.min() <= lengths.max() < 1e30:
-        return vectors / backend.asarray(narrow)
-    return backend.cast(vectors / backend.asarray(lengths), type_name(vectors))
-
-
-def _check_lengths(
-    argument: str, chunk: Array, lengths: np.ndarray, start: int, similarity: Similarity
-) -> None:
-    if (row := first_true(~np.isfinite(lengths))) is not None:
-        values = to_numpy(chunk[row])
-        seen = "NaN" if np.isnan(values).any() else "an infinite value"
-        if np.isfinite(values).all():
-            raise InputError(
-                f"{argument} holds values near {abs(values).max():g} in row {start + row}, "
-                "whose length is beyond the range of float64. Scale them down."
-            )
-        raise InputError(
-            f"{argument} holds {seen} in row {start + row}. Embeddings must be finite: check the "
-            "model's output."
-        )
-    if similarity == "cosine" and (row := first_true(lengths == 0)) is not None:
-        raise InputError(
-            f"{argument} holds a zero vector in row {start + row}, which has no cosine "
-            "similarity. Remove it, or pass ",
-            option("similarity", "dot"),
-            ".",
-        )
-
-
-def _check_codes(argument: str, codes: set[float]) -> None:
-    if not (codes <= {0, 1} or codes <= {-1, 1}):
-        seen = ", ".join(f"{code:g}" for code in sorted(codes, key=abs, reverse=True)[:3])
-        raise InputError(
-            f'{argument} holds {seen}, but similarity="hamming" takes booleans, 0/1 or ±1, one '
-            f"bit a column. Pass {argument} > 0, or numpy.unpackbits of packed codes."
-        )
+    shortest: float
+    longest: float
 
 
 class DenseVectors(Vectors):
     """One dense vector for each query and each item."""
 
+    sides: tuple[Array, Array]
+
     def __init__(self, queries: Any, items: Any, similarity: Similarity) -> None:
         self.similarity = similarity
-        self._sides = self.hold(queries, items)
-        self.number_type = self._checked_type()
+        self.hold(queries, items)
+        self._lengths = self._measure()
 
     def comparable(self, vectors: Array) -> Array:
         return vectors > 0 if self.similarity == "hamming" else vectors
 
-    def as_points(self) -> list[np.ndarray]:
-        self.explain_nan()
-        sides = [HOST.asarray(self.rows(side, slice(None))) for side in range(2 - self.one_set)]
-        points = [HOST.cast(self.comparable(side), self.number_type) for side in sides]
-        return [unit_vectors(HOST, of) for of in points] if self.similarity == "cosine" else points
-
     def explain_nan(self) -> None:
-        self._checked_type()
+        self._measure()
+
+    def as_points(self) -> list[np.ndarray]:
+        self._lengths = self._measure()
+        product = self._product(HOST)
+        points = product.factors if self.similarity == "cosine" else product.plain
+        return [points(side, slice(None)) for side in range(1 if self.one_set else 2)]
 
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
-        engine, memory, length = read_plan.engine, read_plan.memory, self.shape[1 - axis]
-        backend, size = engine.backend, np.dtype(self.number_type).itemsize
-        queries_of, gallery = self.factors(backend, axis)
-        vector_bytes = size * (self._sides[0].shape[1] + 1)
-        chunks = cut_evenly(length, 2 * vector_bytes, memory / 2)
-        reserved = min(vector_bytes * length, memory // 4)
-        cell_bytes = size + engine.bytes_per_cell
+        product = self._product(read_plan.engine.backend)
+        work = choose_work(product, axis, read_plan)
+        product = self._widened(product, read_plan.memory, in_tiles=work is not None)
+        if work is not None:
+            return tile_reader(product, axis, read_plan, work)
+        is_small = self._is_small and product.backend.has_cheap_reads
+        return _whole_rows(product, axis, read_plan.memory, in_float64=is_small)
 
-        depth, most_probes = read_plan.depth, read_plan.most_probes
-        is_long = cell_bytes * length * min(self.shape[axis], _QUERIES_A_READING) > memory / 2
-        pays = is_long or (not backend.on_gpu and length >= _SHORTEST_TILED)
-        is_shallow = (
-            depth is not None and pays and _CELLS_PER_KEPT * (depth + SPARE_DEPTH) <= length
-        )
-        has_few = most_probes is not None and 2 * CELLS_PER_PROBE * most_probes <= length
-        in_tiles = is_shallow or (is_long and has_few)
-        # Few queries read a gallery once a thread, which is no worse than preparing all of it.
-        if len(chunks) == 1 and not (in_tiles and self.shape[axis] <= _QUERIES_A_READING * 16):
-            whole = gallery(slice(0, length))
-            gallery = lambda chosen: _rows(backend, whole, chosen)  # noqa: E731
+    def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
+        product = self._product(read_plan.engine.backend)
+        product = self._widened(product, read_plan.memory, in_tiles=True)
+        reader = _whole_rows(product, axis, read_plan.memory, in_float64=True)
 
-        if in_tiles:
-            cells = max(1, memory // 4 // engine.threads // (cell_bytes + 3 * size))
-            cells = cells if backend.on_gpu else min(cells, _TILE_CELLS)
+        def read(query: int) -> Row:
+            block = reader.read(query, query + 1)
+            assert isinstance(block, MatrixBlock)
+            scores = np.array(product.backend.to_numpy(block.values)[0])
+            return Row(scores, np.arange(scores.size), self.ids[1 - axis].names)
 
-            def tiled(start: int, stop: int) -> Block:
-                queries = queries_of(slice(start, stop))
-                return TiledProduct(backend, queries, gallery, length, cells, is_shallow)
+        return read
 
-            kept = (
-                _BYTES_PER_KEPT * (depth + SPARE_DEPTH) if is_shallow and depth is not None else 0
-            )
-            per_query = (
-                3 * vector_bytes + kept + _BYTES_PER_PROBE * (most_probes or 0) * (not is_shallow)
-            )
-            return BlockReader(tiled, per_query, reserved=reserved + memory // 4, in_tiles=True)
-
-        product = None
-
-        def read(start: int, stop: int) -> Block:
-            nonlocal product
-            queries = queries_of(slice(start, stop))
-            if backend.name != "numpy":  # whose pool reuses memory, if nothing holds on to it
-                parts = [backend.matmul(queries, gallery(slice(*chunk)).T) for chunk in chunks]
-                return MatrixBlock(
-                    parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
-                )
-            # The system would clear every page of a new array first.
-            if product is None or len(product) < stop - start:
-                product = None
-                product = np.empty((stop - start, length), self.number_type)
-            for low, high in chunks:
-                backend.matmul(
-                    queries, gallery(slice(low, high)).T, product[: stop - start, low:high]
-                )
-            return MatrixBlock(product[: stop - start])
-
-        copies = 1 if backend.name == "numpy" or len(chunks) == 1 else 2
-        return BlockReader(
-            read, 3 * vector_bytes + copies * size * length, False, reserved=reserved
-        )
-
-    def factors(self, backend: Backend, axis: int) -> tuple[Factor, Factor]:
-        """Functions that give some queries and some items, as vectors whose products rank them."""
-        sides = self._sides
-        if (
-            not backend.on_gpu
-        ):  # a download on a worker's thread would not follow the caller's stream
-            sides = tuple(side if device_of(side) == "cpu" else to_numpy(side) for side in sides)
-        centre = self._centre(backend) if self.similarity == "euclidean" else None
-
-        def vectors(side: int, chosen: slice | np.ndarray) -> Array:
-            picked = self.picks[side]
-            given = backend.asarray(sides[side][chosen if picked is None else picked[chosen], :])
-            return self._factor(
-                backend, backend.cast(given, self.number_type), centre, side != axis
-            )
-
-        return partial(vectors, axis), partial(vectors, 1 - axis)
-
-    def shown(
-        self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
-        if self.similarity != "euclidean":
-            restore = self.restorer(backend, axis)
-            return values if restore is None else restore(values, start)
-        queries = self.factors(backend, axis)[0](slice(start, start + len(bounds) - 1))
-        squares = backend.to_numpy(_squares(backend, queries))
-        return np.minimum(2 * values - squares.repeat(np.diff(bounds)), 0)
-
-    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array] | None:
-        if self.similarity == "hamming":
-            return lambda rows, start: (rows - self._sides[0].shape[1]) / 2
-        if self.similarity != "euclidean":
+    def shared_work(self, probes: Mapping[int, Probes], read_plan: ReadPlan) -> SharedWork | None:
+        rows, columns = self.picks
+        is_symmetric = self.one_set and (rows is columns or np.array_equal(rows, columns))  # type: ignore[arg-type]
+        # A GPU multiplies so quickly that sharing would save less than its bookkeeping costs.
+        if not read_plan.engine.backend.has_cheap_reads or not (is_symmetric or len(probes) == 2):
             return None
-        queries_of, zero = self.factors(backend, axis)[0], backend.constant(0.0)
+        product = self._product(read_plan.engine.backend)
+        product = self._widened(product, read_plan.memory, in_tiles=True)
+        return plan_shared_work(product, probes, read_plan, is_symmetric)
 
-        def negated_squares(rows: Array, start: int) -> Array:
-            squares = _squares(backend, queries_of(slice(start, start + rows.shape[0])))
-            return backend.xp.minimum(2 * rows - squares[:, None], zero)
+    @property
+    def _is_small(self) -> bool:
+        return math.prod(self.shape) * self.sides[0].shape[1] <= _SMALL_PRODUCT
 
-        return negated_squares
+    def _widened(self, product: Product, memory: int, in_tiles: bool) -> Product:
+        """In float64, if float32 would blur the Euclidean distances."""
+        if self.similarity != "euclidean" or product.is_exact or product.number_type == "float64":
+            return product
+        # Tiles are ranked exactly in either type, and a blur only slows them, so a sample will do.
+        most_items = _BLUR_SAMPLE if in_tiles else self.shape[1]
+        is_small = self._is_small and product.backend.has_cheap_reads
+        if is_small or product.blurs_neighbours(memory / 2, most_items):
+            return replace(product, number_type="float64")
+        return product
 
-    def _factor(self, backend: Backend, vectors: Array, centre: Array, are_items: bool) -> Array:
-        """Lengths are taken here, in each call, since the caller may have changed the vectors."""
-        xp = backend.xp
+    def _product(self, backend: Backend) -> Product:
+        """The product on that backend, in the narrowest type that holds its sums."""
+        if backend.has_cheap_reads and self._has_grown():
+            self._lengths = self._measure()
+        vectors = copy(self)
+        queries = backend.reachable(self.sides[0])
+        vectors.sides = (queries, queries if self.one_set else backend.reachable(self.sides[1]))
+        longest = (self._lengths[0].longest, self._lengths[1].longest)
+        greatest = self._greatest_score(*longest)
+        has_floats = any(map(is_float, self.sides))
+        is_whole = self.similarity == "hamming" or (self.similarity != "cosine" and not has_floats)
+        if is_whole:
+            is_narrow = greatest < _WHOLE_NUMBERS["float32"]
+        else:
+            is_narrow = (
+                greatest < 1e38 and {type_name(side) for side in self.sides} <= _NARROW_TYPES
+            )
+        number_type = "float32" if is_narrow else "float64"
+        least, most = _SAFE_LENGTHS[number_type]
+        is_safe = all(least < side.shortest and side.longest < most for side in self._lengths)
+        return Product(
+            vectors,
+            backend,
+            self.similarity,
+            number_type,
+            longest,
+            is_exact=is_whole and greatest < _WHOLE_NUMBERS[number_type],
+            is_extreme=self.similarity == "cosine" and not is_safe,
+        )
+
+    def _greatest_score(self, query_length: float, item_length: float) -> float:
+        """A bound on every sum within the product, with room for the lengths' own rounding."""
         if self.similarity == "cosine":
-            return unit_vectors(backend, vectors)
-        if self.similarity == "hamming":
-            return 2 * backend.cast(vectors > 0, self.number_type) - 1
-        if self.similarity == "euclidean":
-            # −|q − x|² / 2 is q·x − |x|² / 2, less a term that all of a query's items share.
-            vectors = vectors - centre
-            squares = backend.squared_lengths(vectors)[:, None]
-            return xp.concat(
-                [vectors, squares / -2 if are_items else xp.ones_like(squares)], axis=1
-            )
-        return vectors
+            return 1.0
+        if self.similarity == "dot":
+            return 1.001 * query_length * item_length
+        reach = query_length + item_length
+        if any(map(is_float, self.sides)) and self.similarity == "euclidean":
+            reach += 4 * item_length  # both are measured from a centre
+        return 1.001 * reach * reach
 
-    def _centre(self, backend: Backend) -> Array:
-        """Far from the origin, q·x − |x|² / 2 cancels. A median keeps integers whole."""
-        items = self._sides[1]
-        sample = backend.asarray(items[:: max(1, items.shape[0] // _CENTRE_SAMPLE), :])
-        return backend.xp.sort(backend.cast(sample, self.number_type), axis=0)[
-            sample.shape[0] // 2, :
-        ]
+    def _has_grown(self) -> bool:
+        """Whether the caller has lengthened the vectors in place, as training does, by a sample."""
+        if self.similarity not in ("dot", "euclidean"):
+            return False
+        for vectors, lengths in zip(self.sides, self._lengths, strict=True):
+            sample = HOST.wide_rows(vectors[:: max(1, len(vectors) // _REMEASURED_SAMPLE)])
+            if not np.hypot.reduce(sample, axis=1, initial=0).max() <= 1.001 * lengths.longest:
+                return True
+        return False
 
-    def _checked_type(self) -> str:
-        """The narrowest type in which the products are sound."""
-        queries = items = check_vectors("queries", self._sides[0], self.similarity)
-        if not self.one_set:
-            items = check_vectors("items", self._sides[1], self.similarity)
-        if self.similarity == "hamming":
-            return "float32"  # in which sums of ±1 are exact
-        reach = 3 * max(queries, items)
-        greatest = {"dot": queries * items, "euclidean": reach * reach}.get(self.similarity, 1.0)
-        if greatest > 1e308:
+    def _measure(self) -> tuple[Lengths, Lengths]:
+        """Each side's lengths, for one wait. Refuses vectors that have no similarity."""
+        backend = home_backend(self.sample())
+        sides = self.sides[:1] if self.one_set else self.sides
+        survey = _survey_codes if self.similarity == "hamming" else _survey_lengths
+        with backend.active(), np.errstate(all="ignore"):
+            surveys = backend.download([survey(backend, vectors) for vectors in sides])
+            measured = []
+            for argument, vectors, surveyed in zip(_ARGUMENTS, sides, surveys, strict=False):
+                if self.similarity == "hamming":
+                    measured.append(_checked_codes(argument, vectors, surveyed))
+                else:
+                    measured.append(_checked_lengths(argument, vectors, surveyed, self.similarity))
+        queries, items = measured[0], measured[-1]
+        if self._greatest_score(queries.longest, items.longest) > 1e308:
             raise InputError(
-                f"The embeddings have lengths of up to {max(queries, items):g}, so their products "
-                "are beyond the range of float64, 1e308. Scale them down."
+                f"The embeddings have lengths of up to {max(queries.longest, items.longest):g}, so "
+                "their products are beyond the range of float64, 1e308. Scale them down."
             )
-        # Integers are exact in float64.
-        is_wide = any(type_name(side) == "float64" or not is_float(side) for side in self._sides)
-        return "float64" if is_wide or greatest > 1e38 else "float32"
+        return queries, items
 
 
-def _squares(backend: Backend, queries: Array) -> Array:
-    """The term that a Euclidean ranking leaves out."""
-    return backend.squared_lengths(backend.cast(queries[:, :-1], "float64"))
+def _whole_rows(product: Product, axis: int, memory: int, in_float64: bool) -> BlockReader:
+    """Blocks that hold all scores of their queries. Equal items get the first one's score.
+
+    With `in_float64`, float32 vectors get their exact scores too.
+    """
+    backend, xp, length = product.backend, product.backend.xp, product.vectors.shape[1 - axis]
+    score_type, score_bytes = product.number_type, product.score_bytes
+    if in_float64 and not product.is_exact:
+        product = replace(product, number_type="float64")
+    copies = None if product.is_exact else product.vectors.first_copies(1 - axis, backend)
+    gallery = _Gallery(product, 1 - axis, memory)
+    buffer: np.ndarray | None = None
+
+    def read(start: int, stop: int) -> Block:
+        nonlocal buffer
+        if not backend.reuses_memory and (buffer is None or len(buffer) < stop - start):
+            buffer = None  # freed before the next is made
+            buffer = np.empty((stop - start, length), product.number_type)
+        queries = product.factors(axis, slice(start, stop))
+        scores = gallery.multiply(queries, None if buffer is None else buffer[: stop - start])
+        if product.similarity == "euclidean" and not product.is_exact:
+            scores = _without_positives(backend, scores)
+        scores = backend.cast(scores, score_type)
+        if copies is None:
+            return MatrixBlock(scores)
+        if backend.reuses_memory:
+            return MatrixBlock(xp.take(scores, backend.asarray(copies), axis=1))
+        repeats = np.flatnonzero(copies != np.arange(length))
+        scores[:, repeats] = scores[:, copies[repeats]]
+        return MatrixBlock(scores)
+
+    is_copied = (
+        product.number_type != score_type
+        or copies is not None
+        or (backend.reuses_memory and (len(gallery.spans) > 1 or product.similarity == "euclidean"))
+    )
+    cell_bytes = product.score_bytes + (score_bytes if is_copied else 0)
+    return BlockReader(
+        read,
+        bytes_per_query=3 * product.vector_bytes + cell_bytes * length,
+        in_threads=False,
+        reserved=min(product.vector_bytes * length, memory // 4),
+    )
 
 
-def _rows(backend: Backend, vectors: Array, chosen: slice | np.ndarray) -> Array:
-    if isinstance(chosen, slice):
-        return vectors[chosen, :]
-    return backend.xp.take(vectors, backend.asarray(chosen), axis=0)
+class _Gallery:
+    """The items of whole rows: prepared once if they fit the memory, and else chunk by chunk."""
+
+    def __init__(self, product: Product, side: int, memory: int) -> None:
+        self._product, self._side = product, side
+        length = product.vectors.shape[side]
+        self.spans = [slice(*span) for span in cut_evenly(length, product.vector_bytes, memory / 4)]
+        self._lengths: list[Array] | None = None  # for each span
+        if len(self.spans) == 1:
+            product.hold(side)
+        elif product.similarity == "cosine":
+            # Dividing a few queries' scores costs less than normalising the items for each block.
+            chunks = (product.plain(side, span) for span in self.spans)
+            self._lengths = [lengths_of(product.backend, vectors) for vectors in chunks]
+
+    def multiply(self, queries: Array, out: np.ndarray | None) -> Array:
+        """The scores of these factors against all items, in `out` if there is one."""
+        product, backend, parts = self._product, self._product.backend, []
+        prepare = product.factors if self._lengths is None else product.plain
+        for number, span in enumerate(self.spans):
+            target = None if out is None else out[:, span]
+            part = backend.matmul(queries, prepare(self._side, span).T, target)
+            if self._lengths is not None:
+                part /= self._lengths[number]
+            parts.append(part)
+        if out is not None:
+            return out
+        return parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
+
+
+def _without_positives(backend: Backend, scores: Array) -> Array:
+    """Negated squared distances, of which rounding has left none above 0."""
+    if isinstance(scores, np.ndarray):
+        return np.minimum(scores, 0, out=scores)
+    return backend.xp.minimum(scores, backend.constant(0.0, type_name(scores)))
+
+
+def _pieces(backend: Backend, vectors: Array) -> list[Array]:
+    """A matrix as views of a few rows each."""
+    limit = min(_CHECKED_VALUES, _CHECKED_PIECES * backend.piece_cells)
+    return [
+        vectors[start:stop] for start, stop in cut_evenly(len(vectors), vectors.shape[1], limit)
+    ]
+
+
+def _float_type(vectors: Array) -> str:
+    return "float32" if type_name(vectors) in _NARROW_TYPES else "float64"
+
+
+def _survey_lengths(backend: Backend, vectors: Array) -> Array:
+    """Each vector's length, unless its square overflows or vanishes."""
+    parts = [
+        lengths_of(backend, backend.cast(backend.asarray(piece), _float_type(vectors)))
+        for piece in _pieces(backend, vectors)
+    ]
+    return parts[0] if len(parts) == 1 else backend.xp.concat(parts)
+
+
+def _checked_lengths(
+    argument: str, vectors: Array, lengths: np.ndarray, similarity: Similarity
+) -> Lengths:
+    """The extremes of the surveyed `lengths`. Those that cannot be trusted are measured again."""
+    least, most = _SAFE_LENGTHS[_float_type(vectors)]
+    doubtful = np.flatnonzero(~((least < lengths) & (lengths < most)))
+    for start, stop in cut_evenly(doubtful.size, vectors.shape[1], MEGABYTE):
+        rows = doubtful[start:stop]
+        lengths[rows] = np.hypot.reduce(HOST.wide_rows(vectors[rows]), axis=1, initial=0)
+    if (row := first_true(~np.isfinite(lengths))) is not None:
+        raise _not_finite(argument, HOST.wide_rows(vectors[row]), row)
+    if similarity == "cosine" and (row := first_true(lengths == 0)) is not None:
+        raise InputError(
+            f"{argument} holds a zero vector in row {row}, which has no cosine similarity. Remove "
+            "it, or pass ",
+            option("similarity", "dot"),
+            ".",
+        )
+    return Lengths(float(lengths.min()), float(lengths.max()))
+
+
+def _not_finite(argument: str, vector: np.ndarray, row: int) -> InputError:
+    if np.isfinite(vector).all():
+        return InputError(
+            f"{argument} holds values near {abs(vector).max():g} in row {row}, whose length is "
+            "beyond the range of float64. Scale them down."
+        )
+    seen = "NaN" if np.isnan(vector).any() else "an infinite value"
+    return InputError(
+        f"{argument} holds {seen} in row {row}. Embeddings must be finite: check the model's "
+        "output."
+    )
+
+
+def _survey_codes(backend: Backend, vectors: Array) -> Array:
+    """For each piece, whether it holds a 0, a −1, and anything but those and 1; flat."""
+    xp, seen = backend.xp, []
+    for piece in _pieces(backend, vectors):
+        codes = backend.cast(backend.asarray(piece), _float_type(vectors))
+        is_zero = codes == 0
+        seen += [xp.any(is_zero), xp.any(codes == -1), xp.any(~is_zero & (xp.abs(codes) != 1))]
+    return xp.stack(seen)
+
+
+def _checked_codes(argument: str, vectors: Array, seen: np.ndarray) -> Lengths:
+    """Refuse codes that are neither 0/1 nor ±1, from their survey."""
+    by_piece = seen.reshape(-1, 3) > 0
+    has_zero, has_negative, has_other = by_piece.any(axis=0)
+    if not has_other and not (has_zero and has_negative):
+        return Lengths(0.0, math.sqrt(vectors.shape[1]))
+    values = np.array([-1.0, 1.0, 0.0])
+    if (piece := first_true(by_piece[:, 2])) is not None:
+        values = np.unique(HOST.asarray(_pieces(home_backend(vectors), vectors)[piece]))
+    listed = ", ".join(f"{value:g}" for value in sorted(values.tolist(), key=abs, reverse=True)[:3])
+    raise InputError(
+        f'{argument} holds {listed}, but similarity="hamming" takes booleans, 0/1 or ±1, one bit a '
+        f"column. Pass {argument} > 0, or packed=True for bytes of 8 bits."
+    )

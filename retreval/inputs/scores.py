@@ -92,13 +92,12 @@ class Scores(ABC):
 
     def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
         """One query at a time. The read_plan must be for whole rows."""
-        backend, reader = read_plan.engine.backend, self.reader(axis, read_plan)
+        reader = self.reader(axis, read_plan)
 
         def read(query: int) -> Row:
             block = reader.read(query, query + 1)
             assert isinstance(block, HeldBlock)
-            values = np.array(HOST.asarray(block.values)[0])
-            scores = self.shown(backend, axis, query, np.array([0, values.size]), values)
+            scores = np.array(HOST.asarray(block.values)[0])
             return Row(scores, np.arange(scores.size), self.ids[1 - axis].names)
 
         return read
@@ -106,16 +105,6 @@ class Scores(ABC):
     def longest(self, axis: int) -> int:
         """The most scores that one query has."""
         return self.shape[1 - axis]
-
-    def shown(
-        self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
-        """Some scores of a block's queries as users know them, where ranking took a shortcut."""
-        return values
-
-    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array] | None:
-        """`shown`, for whole rows of float64 on the backend, given their first query."""
-        return None
 
     @property
     def plain(self) -> Scores:

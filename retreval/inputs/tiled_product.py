@@ -1,226 +1,415 @@
-"""A product that is ranked tile by tile, so that a gallery is read once for many queries."""
+"""A product that is ranked tile by tile, so that a gallery is read once for many queries.
+
+Either each query's best items are kept, or the scores above each of its few probes are counted.
+Both ways, exact scores decide whatever lies within the product's tolerance.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import HOST, Array, Backend
 from ..backends.budget import cut_evenly
-from ..ranking.blocks import ListBlock, WholeBlock
-from ..ranking.contract import Best, NaNScore, Probes, Ranks, Rows, refuse_nan
+from ..backends.csr import Segments, bounds_of
+from ..ranking.blocks import WholeBlock
+from ..ranking.contract import Best, NaNScore, Probes, Ranks
+from ..ranking.device import rank_survivors
 from ..ranking.engine import Engine
+from .probe_counts import ProbeCounts, count_in_windows
+from .product import Product, Tile, TileBuffer
+from .scores import BlockReader, ReadPlan
 
-# Kept beyond the depth, so that a few duplicates at the edge are all there.
-SPARE_DEPTH = 4
-# A tile is at least this many times as wide as a query has probes.
-CELLS_PER_PROBE = 16
+# A kept score and its item, the keeper's spare room, and sorting them.
+BYTES_PER_KEPT = 120
+BYTES_PER_PROBE = 120
 
+# Kept beyond the depth, so that a few near ties at the edge are all there.
+_SPARE_DEPTH = 4
+# Queries whose ties reach past the kept items are taken again, with this many times as many.
+_GROWTH = 4
+# A product with fewer queries spends its time reading the gallery.
+_QUERIES_A_READING = 128
+# On the CPU, shorter rows are ranked whole as quickly, and so are those with more to keep or count.
+_SHORTEST_TILED = 4096
+_CELLS_PER_KEPT, _CELLS_PER_GPU_KEPT = 32, 8
+_FEW_PROBES = 32
+# Reading an item's vector takes about as long as comparing a score with this many probes.
+_PROBES_A_READING, _GPU_PROBES_A_READING = 4096, 512
+# On a GPU, one pair of neighbours for this many kept items gets exact scores without being asked.
+_ENTRIES_PER_PAIR, _SPARE_PAIRS = 128, 256
 _TILE_QUERIES = 512
-# Matrix products treat the last few columns of other widths apart, and round them differently.
-_ROUND_WIDTH = 64
+_PIECES_A_TILE = 16
+# A GPU's best items are merged after this many tiles, so that they never add up to much.
+_TILES_A_MERGE = 16
+
+
+class TileWork(Enum):
+    """What is done with the tiles."""
+
+    KEEP = "keep each query's best items"
+    COUNT = "count the scores above each probe"
+
+
+def choose_work(product: Product, axis: int, read_plan: ReadPlan) -> TileWork | None:
+    """How to rank in tiles, or None where whole rows are better."""
+    engine, depth, probes = read_plan.engine, read_plan.depth, read_plan.most_probes
+    count, length = product.vectors.shape[axis], product.vectors.shape[1 - axis]
+    rows_at_once = read_plan.memory / 2 / ((product.score_bytes + engine.bytes_per_cell) * length)
+    is_long = rows_at_once < min(count, _QUERIES_A_READING)
+    if engine.backend.has_cheap_reads:
+        if not is_long and length < _SHORTEST_TILED:
+            return None
+        cells_per_kept, most_probes = _CELLS_PER_KEPT, _FEW_PROBES
+        if is_long:
+            most_probes = max(most_probes, int(_PROBES_A_READING / max(rows_at_once, 1)))
+    else:
+        cells_per_kept, most_probes = _CELLS_PER_GPU_KEPT, -1
+        if is_long:
+            most_probes = int(_GPU_PROBES_A_READING / max(rows_at_once, 1))
+    if depth is not None and cells_per_kept * kept_width(product, depth) <= length:
+        return TileWork.KEEP
+    if probes is not None and probes <= min(most_probes, length / _CELLS_PER_KEPT):
+        return TileWork.COUNT
+    return None
+
+
+def kept_width(product: Product, depth: int) -> int:
+    """How many items to keep at first. Whole numbers tie in large groups."""
+    return max(depth, 1) * (2 if product.is_exact else 1) + _SPARE_DEPTH
+
+
+def tile_reader(product: Product, axis: int, read_plan: ReadPlan, work: TileWork) -> BlockReader:
+    """Blocks that multiply as they are ranked."""
+    engine, memory = read_plan.engine, read_plan.memory
+    count, length = product.vectors.shape[axis], product.vectors.shape[1 - axis]
+    reserved = memory // 4 if engine.backend.has_cheap_reads else 7 * memory // 10
+    tile_bytes = reserved // engine.threads
+    # Few queries read a gallery once a thread, which is no worse than preparing all of it.
+    gallery_bytes = product.vector_bytes * length
+    is_read_often = count > 16 * _QUERIES_A_READING and engine.backend.has_cheap_reads
+    if is_read_often and gallery_bytes <= memory // 4:
+        product.hold(1 - axis)
+        reserved += gallery_bytes
+    width = kept_width(product, read_plan.depth or 0) if work is TileWork.KEEP else 0
+
+    def read(start: int, stop: int) -> TiledProduct:
+        queries = np.arange(start, stop)
+        return TiledProduct(product, axis, queries, None, tile_bytes, width)
+
+    per_query = 3 * product.vector_bytes + BYTES_PER_KEPT * width
+    if work is TileWork.COUNT:
+        per_query += BYTES_PER_PROBE * (read_plan.most_probes or 0)
+    return BlockReader(read, per_query, reserved=reserved, in_tiles=True)
+
+
+class Kept(NamedTuple):
+    """Some queries' best items by the product's scores, on the backend; (queries, width)."""
+
+    scores: Array
+    items: Array
 
 
 @dataclass(eq=False)
 class TiledProduct(WholeBlock):
-    backend: Backend
-    queries: Array  # (count, dimensions)
-    gallery: Callable[[slice | np.ndarray], Array]  # the vectors of those items
-    length: int
-    tile_cells: int
-    is_shallow: bool  # the depths are known, and small enough to keep each query's best
+    """Some queries, which are multiplied with the items only as they are ranked."""
+
+    product: Product
+    axis: int
+    queries: np.ndarray  # their numbers along `axis`
+    items: np.ndarray | None  # all items' numbers, if they are in another order
+    tile_bytes: int  # for a tile, its items and its temporaries
+    width: int  # how many items a query there is room to keep; 0 where probes are counted
+    # What work that was shared with other blocks has found already.
+    kept: Kept | None = None
+    counts: ProbeCounts | None = None
 
     @property
     def lengths(self) -> int:
-        return self.length
+        return self.product.vectors.shape[1 - self.axis]
 
     def part(self, start: int, stop: int) -> TiledProduct:
-        return replace(self, queries=self.queries[start:stop, :])
+        block = self._of_queries(slice(start, stop))
+        if self.kept is not None:
+            block.kept = Kept(self.kept.scores[start:stop, :], self.kept.items[start:stop, :])
+        if self.counts is not None:
+            block.counts = self.counts.part(start, stop)
+        return block
 
     def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> TiledProduct:
-        return replace(self._of(queries), gallery=lambda chosen: self.gallery(items[chosen]))
+        in_order = items if self.items is None else self.items[items]
+        return replace(self._of_queries(queries), items=in_order)
 
     def best(self, engine: Engine, counts: np.ndarray, lower_is_better: bool) -> Best:
-        keeper = engine.keeper(np.minimum(counts, self.length), lower_is_better)
-        strips, width = self._tiling(0)
-        buffer = self._buffer(strips, width)
-        for low, high, items in self._chunks(width):
-            for start, stop in strips:
-                out = buffer[: stop - start, : high - low]
-                tile = self.backend.matmul(self.queries[start:stop, :], items.T, out)
-                keeper.offer(tile, start, low, is_last=high == self.length)
-        return keeper.best()
+        backend, depths = self.product.backend, np.clip(counts, 1, self.lengths)
+        bounds = bounds_of(depths)
+        scores = np.empty(bounds[-1], self.product.number_type)
+        items = np.empty(bounds[-1], np.int64)
+        for queries, kept, is_sure in self._kept_in_rounds(engine, depths, is_shown=True):
+            kept_items = backend.to_numpy(kept.items)
+            is_wanted = (np.arange(kept_items.shape[1]) < depths[queries, None]) & is_sure[:, None]
+            by_item = np.argsort(np.where(is_wanted, kept_items, self.lengths), axis=1)
+            sure = queries[is_sure]
+            entries = Segments(HOST, bounds_of(depths[sure])).counting_from(bounds[sure])
+            scores[entries] = np.take_along_axis(backend.to_numpy(kept.scores), by_item, 1)[
+                is_wanted
+            ]
+            items[entries] = np.take_along_axis(kept_items, by_item, 1)[is_wanted]
+        return Best(bounds, scores, items)
 
     def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
-        if not (self.is_shallow and probes.has_fixed_depth):
-            return self._count(engine, probes)
-        depths = np.maximum(self.backend.to_numpy(probes.depths), 1)
-        bounds, scores, items = self.best(engine, depths + SPARE_DEPTH, lower_is_better)
-        ranks = ListBlock(bounds, scores, items).rank(engine, probes, lower_is_better)
-        # Where the lowest score that was kept is still within the depth, its group may be cut off.
-        sizes, lowest = np.diff(bounds), np.minimum.reduceat(scores, bounds[:-1])
-        above = np.add.reduceat(scores > lowest.repeat(sizes), bounds[:-1], dtype=np.int64)
-        is_cut = (above < depths) & (sizes < self.length) & (np.diff(probes.bounds) > 0)
-        if not (cut := np.flatnonzero(is_cut)).size:
-            return ranks
-        return ranks.replacing(self.backend, cut, self._of(cut)._count(engine, probes.take(cut)))
-
-    def _count(self, engine: Engine, probes: Probes) -> Ranks:
-        """Rank all probes by what each tile adds, once their scores are known.
-
-        A probe's score must come from the product that ranks it. The guess nearly always has the
-        same bits, and the strips for which it has not go again.
-        """
-        strips, width = self._tiling(probes.longest)
-        tallies = {strip: _Tally(engine, probes.part(*strip)) for strip in strips}
-        buffer = self._buffer(strips, width + 2 * probes.longest)
-        self._guess_scores(tallies, width, buffer)
-        waiting = tallies
-        for is_final in (False, True):
-            for tally in waiting.values():
-                tally.start()
-            for low, high, items in self._chunks(width) if waiting else ():
-                for strip, tally in waiting.items():
-                    padded = self._padded_tile(strip, items, tally.margin, buffer)
-                    try:
-                        tally.add(padded, low, high, is_final)
-                    except NaNScore as found:
-                        item = min(max(low + found.item - tally.margin, low), high - 1)
-                        raise NaNScore(strip[0] + found.query, item) from None
-            waiting = {strip: tally for strip, tally in waiting.items() if tally.guessed_wrong}
-        columns = zip(*(tally.ranks() for tally in tallies.values()), strict=True)
-        return Ranks(probes.offsets, *(self.backend.asarray(np.concatenate(of)) for of in columns))
-
-    def _guess_scores(
-        self, tallies: dict[tuple[int, int], _Tally], width: int, buffer: Array
-    ) -> None:
-        """From tiles that are packed with the probes' items, each in the column of its own tile.
-
-        How a product rounds a cell depends on the product's shape and on the cell's place.
-        """
-        wanted = np.unique(np.concatenate([tally.items for tally in tallies.values()]))
-        layers = _layers(wanted % width)
-        ragged = self.length % width
-        layers[wanted >= self.length - ragged] = -1  # the last tile has a shape of its own
-        layers_of = {strip: layers[wanted.searchsorted(of.items)] for strip, of in tallies.items()}
-        for layer in np.unique(layers):
-            chosen = wanted[layers == layer]
-            packed = np.full(ragged if layer < 0 else width, chosen[0])
-            packed[chosen % width] = chosen
-            items = self.gallery(packed)
-            for strip, tally in tallies.items():
-                if (own := np.flatnonzero(layers_of[strip] == layer)).size:
-                    padded = self._padded_tile(strip, items, tally.margin, buffer)
-                    columns = tally.margin + tally.items[own] % width
-                    tally.scores[own] = _cells(self.backend, padded, tally.queries[own], columns)
-
-    def _padded_tile(
-        self, strip: tuple[int, int], items: Array, margin: int, buffer: Array
-    ) -> Array:
-        (start, stop), right = strip, margin + items.shape[0]
-        padded = buffer[: stop - start, : right + margin]
-        out = padded[:, margin:right]
-        if (tile := self.backend.matmul(self.queries[start:stop, :], items.T, out)) is not out:
-            padded[:, margin:right] = tile
-        return padded
-
-    def _of(self, queries: np.ndarray) -> TiledProduct:
-        chosen = self.backend.xp.take(self.queries, self.backend.asarray(queries), axis=0)
-        return replace(self, queries=chosen)
-
-    def _tiling(self, most_probes: int) -> tuple[list[tuple[int, int]], int]:
-        """The ranges of queries of a tile, and its width."""
-        count, dimensions = self.queries.shape
-        height = min(count, _TILE_QUERIES, math.isqrt(self.tile_cells))
-        width = max(self.tile_cells // max(height, dimensions), CELLS_PER_PROBE * most_probes, 1)
-        width = min(width // _ROUND_WIDTH * _ROUND_WIDTH or width, self.length)
-        height = min(max(1, self.tile_cells // width), count)
-        return cut_evenly(count, 1, math.ceil(count / math.ceil(count / height))), width
-
-    def _buffer(self, strips: list[tuple[int, int]], width: int) -> Array:
-        shape = (strips[0][1], width)
-        return self.backend.xp.empty(shape, dtype=self.queries.dtype, device=self.backend.device)
-
-    def _chunks(self, width: int) -> Iterator[tuple[int, int, Array]]:
-        for low, high in cut_evenly(self.length, 1, width):
-            yield low, high, self.gallery(slice(low, high))
-
-
-class _Tally:
-    """The ranks of some queries' probes, summed over tiles.
-
-    Each tile is ranked with the scores of its queries' other probes in its margins: those of
-    earlier items to the left, and those of later ones to the right. The probes then keep their
-    order in every tile, and their ranks there exceed those among themselves by what the tile adds.
-    """
-
-    def __init__(self, engine: Engine, probes: Probes) -> None:
-        self._engine, backend = engine, engine.backend
-        self._probes = replace(probes, depths=None, marks=None)
-        self._positions = backend.to_numpy(probes.positions())
-        self.items = backend.to_numpy(backend.take(probes.items, probes.positions())).astype(
-            np.int64
+        backend = self.product.backend
+        if self.counts is not None:
+            return self.counts.ranks(probes)
+        if not self.width or not probes.has_fixed_depth:
+            return self._count(probes)
+        width = min(kept_width(self.product, probes.deepest), self.lengths)
+        if backend.has_cheap_reads or width > 2 * self.width:
+            return self._rank_in_rounds(engine, probes)
+        kept, is_unsure = self._settle_unseen(self._keep(engine, width), probes.deepest)
+        ranks, unsure = rank_survivors(
+            backend, kept.scores, kept.items, probes, self.lengths, is_unsure
         )
-        self.queries = np.arange(len(probes)).repeat(np.diff(probes.bounds))
-        self._slots = np.arange(probes.size) - probes.bounds[self.queries]
-        self.scores = np.zeros(probes.size)
-        self.margin = probes.longest
+        if not unsure.size:
+            return ranks
+        block, rows = self._of_queries(unsure), backend.asarray(unsure)
+        block.kept = Kept(*(backend.xp.take(part, rows, axis=0) for part in kept))
+        return ranks.replacing(backend, unsure, block._rank_in_rounds(engine, probes.take(unsure)))
 
-    def start(self) -> None:
-        self._held, self.guessed_wrong = self.scores.copy(), False
-        self._added = np.zeros((3, self._probes.size), np.int64)
-        if self.margin:
-            lists = Rows(np.nan_to_num(self._held), self._probes.bounds)
-            self._order, *self._alone = self._ranked(lists, self._slots)
+    def tiles(self, cell_bytes: int) -> Iterator[Tile]:
+        """The product, chunk of items by chunk. A tile is valid until the next is asked for."""
+        product, backend, count = self.product, self.product.backend, self.queries.size
+        height, width = self._tile_shape(cell_bytes)
+        plain_queries = product.plain(self.axis, _as_slice(self.queries))
+        queries = product.factors_of(self.axis, plain_queries)
+        buffer = TileBuffer(product, height, width)
+        for low, high in cut_evenly(self.lengths, 1, width):
+            chosen = slice(low, high) if self.items is None else self.items[low:high]
+            plain_items, items = product.plain_and_factors(1 - self.axis, chosen)
+            for start, stop in cut_evenly(count, 1, height):
+                yield Tile(
+                    scores=buffer.multiply(queries[start:stop, :], items),
+                    first_query=start,
+                    first_item=low,
+                    queries=plain_queries[start:stop, :],
+                    items=plain_items,
+                )
 
-    def add(self, padded: Array, low: int, high: int, is_final: bool) -> None:
-        backend, margin = self._engine.backend, self.margin
-        is_before, is_after = self.items < low, self.items >= high
-        own = np.flatnonzero(~(is_before | is_after))
-        columns = np.where(is_after, self._slots + (margin + high - low), self._slots)
-        columns[own] = self.items[own] + (margin - low)
-        if own.size:
-            self.scores[own] = _cells(backend, padded, self.queries[own], columns[own])
-            self.guessed_wrong |= not np.array_equal(self.scores[own], self._held[own])
-        for edge, chosen in ((0, is_before), (margin + high - low, is_after)):
-            scores = np.full((len(self._probes), margin), -np.inf)
-            scores[self.queries[chosen], self._slots[chosen]] = self._held[chosen]
-            padded[:, edge : edge + margin] = backend.xp.astype(
-                backend.asarray(scores), padded.dtype
+    def exact_scores(self, queries: Array, items: Array) -> Array:
+        """As `Product.exact_pairs`, for queries and items as this block numbers them."""
+        backend = self.product.backend
+        if self.items is not None:
+            numbers = backend.take(backend.asarray(self.items), backend.flat(items))
+            items = backend.xp.reshape(numbers, items.shape)
+        if isinstance(queries, np.ndarray):
+            queries = self.queries[queries]
+        else:
+            queries = backend.take(backend.asarray(self.queries), queries)
+        return self.product.exact_pairs(self.axis, queries, items, self.tile_bytes)
+
+    def _of_queries(self, chosen: slice | np.ndarray) -> TiledProduct:
+        return replace(self, queries=self.queries[chosen], kept=None, counts=None)
+
+    def _tile_shape(self, cell_bytes: int) -> tuple[int, int]:
+        """A tile's height and width. On a GPU it has all queries, and fills the memory."""
+        product, count = self.product, self.queries.size
+        cells = min(self.tile_bytes // cell_bytes, _PIECES_A_TILE * product.backend.piece_cells)
+        height = count
+        if product.backend.has_cheap_reads:
+            strips = math.ceil(count / max(1, min(_TILE_QUERIES, math.isqrt(cells))))
+            height = math.ceil(count / strips)
+        item_bytes = height * cell_bytes + 3 * product.vector_bytes
+        width = min(self.tile_bytes // item_bytes, cells // max(height, product.dimensions))
+        chunks = math.ceil(self.lengths / max(width, 1))
+        return height, math.ceil(self.lengths / chunks)
+
+    def _rank_in_rounds(self, engine: Engine, probes: Probes) -> Ranks:
+        """Rank to a fixed depth, among as many kept items as the ties at its edge need."""
+        backend, ranks = self.product.backend, _no_ranks(probes)
+        depths = np.maximum(backend.to_numpy(probes.depths), 1)
+        depths[np.diff(probes.bounds) == 0] = 0
+        for queries, kept, is_sure in self._kept_in_rounds(engine, depths, is_shown=False):
+            is_all = queries.size == len(probes)
+            round_probes = probes if is_all else probes.take(queries)
+            round_probes = replace(round_probes, deepest=int(depths[queries].max()))
+            again, _ = rank_survivors(backend, kept.scores, kept.items, round_probes, self.lengths)
+            ranks = again if is_all else ranks.replacing(backend, queries, again)
+            # Counting a few probes takes one more pass, however large their tie groups are.
+            cut = queries[~is_sure]
+            if is_all and cut.size and (cut_probes := probes.take(cut)).longest <= _FEW_PROBES:
+                return ranks.replacing(backend, cut, self._of_queries(cut)._count(cut_probes))
+        return ranks
+
+    def _count(self, probes: Probes) -> Ranks:
+        """Rank by counting, for each probe, the scores above it and equal to it."""
+        product, backend = self.product, self.product.backend
+        if not probes.size:
+            return _no_ranks(probes)
+        if backend.has_cheap_reads or product.is_exact:
+            return self._count_all(probes)
+        # A tile, a mask of it, and a masked copy.
+        tiles = self.tiles(2 * product.score_bytes + 1)
+        ranks, unsure = count_in_windows(product, tiles, self.exact_scores, probes, self.lengths)
+        if not unsure.size:
+            return ranks
+        again = self._of_queries(unsure)._count_all(probes.take(unsure))
+        return ranks.replacing(backend, unsure, again)
+
+    def _count_all(self, probes: Probes) -> Ranks:
+        counts = ProbeCounts.start(probes, self.product.number_type)
+        counts.score_probes(self.product.backend, self.exact_scores)
+        # The array operations take a few masks of the tile, and the positions of some cells.
+        cell_bytes = self.product.score_bytes + (0 if self.product.backend.is_compiled else 40)
+        counts.add(self.product, self.tiles(cell_bytes), self.exact_scores)
+        return counts.ranks(probes)
+
+    def _kept_in_rounds(
+        self, engine: Engine, depths: np.ndarray, is_shown: bool
+    ) -> Iterator[tuple[np.ndarray, Kept, np.ndarray]]:
+        """Yield some queries, their best items in exact order, and whether those reach the depth.
+
+        The queries for which they do not, since ties run past the edge, come again with more items.
+        With `is_shown`, all scores within the depth are exact, and not just their order.
+        """
+        count, length = depths.size, self.lengths
+        room = count * self.width
+        # A few deep queries wait for a later round, so that they cost the others nothing.
+        width = kept_width(self.product, int(depths.max()))
+        width = min(width, 2 * self.width) if self.kept is None else self.kept.scores.shape[1]
+        room, is_waiting, kept = max(room, count * width), np.ones(count, bool), self.kept
+        while is_waiting.any():
+            width = min(width, length)
+            ready = np.flatnonzero(is_waiting & ((depths < width) | (width == length)))
+            for start, stop in cut_evenly(ready.size, width, room):
+                queries = ready[start:stop]
+                block = self._of_queries(queries)
+                if kept is None or queries.size < count:
+                    kept = block._keep(engine, width)
+                kept, is_sure = block._settle(kept, depths[queries], is_shown)
+                is_waiting[queries[is_sure]] = False
+                yield queries, kept, is_sure
+                kept = None
+            width, kept = _GROWTH * width, None
+
+    def _keep(self, engine: Engine, width: int) -> Kept:
+        """Each query's `width` best items."""
+        product, backend, count = self.product, self.product.backend, self.queries.size
+        if backend.has_cheap_reads:
+            keeper = engine.keeper(np.full(count, width), False)
+            for tile in self.tiles(product.score_bytes + engine.bytes_per_cell):
+                is_last = tile.first_item + tile.scores.shape[1] == self.lengths
+                keeper.offer(tile.scores, tile.first_query, tile.first_item, is_last)
+            _, scores, items = keeper.best()
+            shape = (count, width)
+            return Kept(
+                backend.asarray(scores.reshape(shape)), backend.asarray(items.reshape(shape))
             )
-        if is_final and self.guessed_wrong:
-            # The product does not even repeat itself. Ranks must still be distinct.
-            for entry in own.tolist():
-                padded[int(self.queries[entry]), int(columns[entry])] = float(self._held[entry])
-        _, *ranks = self._ranked(Rows(padded), columns)
-        if margin:
-            self._added += ranks
-            self._added -= self._alone
+        parts: list[Kept] = []
+        for tile in self.tiles(product.score_bytes):
+            scores, columns = backend.top_k(tile.scores, min(width, tile.scores.shape[1]))
+            parts.append(Kept(scores, columns + tile.first_item if tile.first_item else columns))
+            if len(parts) == _TILES_A_MERGE:
+                parts = [_merged(backend, parts, width)]
+            del tile  # freed before the next is made
+        return _merged(backend, parts, width)
 
-    def ranks(self) -> list[np.ndarray]:
-        if not self.margin:
-            return [np.zeros(0, np.int32)] * 4
-        found = (self._positions[self._order], *(self._added + self._alone))
-        return [values.astype(np.int32) for values in found]
+    def _settle_unseen(self, kept: Kept, depth: int) -> tuple[Kept, Array | None]:
+        """`_settle` without a wait: a fixed number of the closest neighbours get exact scores.
 
-    def _ranked(self, rows: Rows, columns: np.ndarray) -> list[np.ndarray]:
-        backend, probes = self._engine.backend, self._probes
-        moved = probes.renumbered(probes.bounds, backend.asarray(columns), None)
-        ranks = self._engine.rank(rows, moved, False)
-        if ranks.nan_tails is not None:
-            refuse_nan(backend.to_numpy(ranks.nan_tails), rows.values.shape[-1])
-        return [backend.to_numpy(values) for values in ranks[1:5]]
+        The mask marks the queries for which that may not be enough.
+        """
+        product, backend, xp = self.product, self.product.backend, self.product.backend.xp
+        count, width = kept.scores.shape
+        if product.is_exact:
+            return kept, None
+        gaps = backend.flat(kept.scores[:, :-1] - kept.scores[:, 1:])[None, :]
+        pair_count = min(_SPARE_PAIRS + count * width // _ENTRIES_PER_PAIR, gaps.shape[1])
+        closest, places = backend.top_k(gaps, pair_count, lower_is_better=True)
+        least_gap = kept.scores[:, min(depth, width) - 1] - kept.scores[:, -1]
+        if pair_count < gaps.shape[1]:
+            least_gap = xp.minimum(least_gap, closest[:, -1])
+        is_unsure = least_gap <= 2 * product.tolerance
+
+        queries = places[0, :] // (width - 1)
+        entries = backend.flat((places[0, :] + queries)[:, None] + backend.asarray(np.arange(2)))
+        items = xp.reshape(backend.take(backend.flat(kept.items), entries), (pair_count, 2))
+        exact = backend.flat(self.exact_scores(queries, items))
+        scores = xp.reshape(backend.put(backend.flat(kept.scores), entries, exact), (count, width))
+        scores, order = backend.top_k(scores, width)
+        return Kept(scores, xp.take_along_axis(kept.items, order, axis=1)), is_unsure
+
+    def _settle(self, kept: Kept, depths: np.ndarray, is_shown: bool) -> tuple[Kept, np.ndarray]:
+        """Put kept items in their exact order, and say for which queries none can be missing.
+
+        A GPU is waited for once.
+        """
+        product, backend = self.product, self.product.backend
+        if backend.has_cheap_reads:  # a keeper lists them by item
+            kept = _best_first(backend, kept)
+        scores = backend.to_numpy(kept.scores)
+        if (is_nan := np.isnan(scores[:, 0])).any():
+            raise NaNScore(is_nan.argmax(), 0)
+        count, width = scores.shape
+        # Two scores that are further apart than this are in their exact order.
+        reach = 2 * product.tolerance
+        floors = scores[np.arange(count), np.clip(depths, 1, width) - 1].astype(float) - reach
+        is_sure = (scores[:, -1] < floors) | (width == self.lengths) | (depths == 0)
+        is_doubtful = (scores >= floors[:, None]) & (is_sure & (depths > 0))[:, None]
+        if not is_shown:
+            is_near = np.zeros((count, width + 1), bool)
+            is_near[:, 1:-1] = scores[:, :-1] - scores[:, 1:] <= reach
+            is_doubtful &= is_near[:, :-1] | is_near[:, 1:]
+        entries = np.flatnonzero(is_doubtful)
+        if not entries.size:
+            return kept, is_sure
+        if not product.is_exact:
+            on_backend = backend.asarray(entries)
+            items = backend.take(backend.flat(kept.items), on_backend)
+            exact = self.exact_scores(entries // width, items)
+            flat = backend.put(backend.flat(kept.scores), on_backend, exact)
+            kept = Kept(backend.xp.reshape(flat, (count, width)), kept.items)
+        return _best_first(backend, _by_item(backend, kept)), is_sure
 
 
-def _layers(columns: np.ndarray) -> np.ndarray:
-    """For each entry, how many before it have the same column."""
-    order, layers = np.argsort(columns, kind="stable"), np.empty_like(columns)
-    layers[order] = np.arange(columns.size) - columns[order].searchsorted(columns[order])
-    return layers
+def _merged(backend: Backend, parts: list[Kept], width: int) -> Kept:
+    """The best of several tiles' best items, best first."""
+    if len(parts) == 1:
+        return parts[0]
+    xp = backend.xp
+    scores = xp.concat([part.scores for part in parts], axis=1)
+    scores, places = backend.top_k(scores, min(width, scores.shape[1]))
+    items = xp.concat([part.items for part in parts], axis=1)
+    return Kept(scores, xp.take_along_axis(items, places, axis=1))
 
 
-def _cells(backend: Backend, matrix: Array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return backend.to_numpy(matrix[backend.asarray(rows), backend.asarray(columns)])
+def _by_item(backend: Backend, kept: Kept) -> Kept:
+    items = backend.cast(kept.items, "int32") if backend.has_cheap_reads else kept.items
+    items, order = backend.sort_rows(items)
+    return Kept(backend.xp.take_along_axis(kept.scores, order, axis=1), items)
+
+
+def _best_first(backend: Backend, kept: Kept) -> Kept:
+    """Equal scores keep their order."""
+    xp = backend.xp
+    # Subtracting from 0 makes both zeros +0. The host sorts integer keys more quickly.
+    keys = 0.0 - kept.scores
+    order = backend.sort_rows(backend.order_keys(keys)[0] if backend.has_cheap_reads else keys)[1]
+    scores = xp.take_along_axis(kept.scores, order, axis=1)
+    return Kept(scores, xp.take_along_axis(kept.items, order, axis=1))
+
+
+def _no_ranks(probes: Probes) -> Ranks:
+    backend = probes.backend
+    empty = backend.full(0, 0, "int32")
+    return Ranks(backend.full(len(probes) + 1, 0, "int64"), empty, empty, empty, empty)
+
+
+def _as_slice(numbers: np.ndarray) -> slice | np.ndarray:
+    """The same numbers as a slice, which takes a view, if they are consecutive."""
+    is_consecutive = bool((np.diff(numbers) == 1).all())
+    return slice(int(numbers[0]), int(numbers[-1]) + 1) if is_consecutive else numbers

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend, choose_backend
+from ..backends import HOST, Array, Backend, home_backend
 from ..backends.arrays import device_of, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.csr import Segments, bounds_of
@@ -83,7 +83,7 @@ class Vectors(Scores):
 
     def equal_pairs(self, queries: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The query and the item of every pair of equal vectors, among these queries or all."""
-        backend = self._home()
+        backend = home_backend(self.sample())
         queries = np.arange(self.shape[0]) if queries is None else queries
         items = np.arange(self.shape[1])
         with backend.active():
@@ -112,7 +112,7 @@ class Vectors(Scores):
 
     def find_in_items(self, queries: np.ndarray, places: np.ndarray | None) -> tuple[Array, Array]:
         """As `Embeddings.find_in_items`."""
-        backend = self._home()
+        backend = home_backend(self.sample())
         xp = backend.xp
         with backend.active():
             sampled = self.comparable(self.fetch(backend, 0, queries))
@@ -144,11 +144,6 @@ class Vectors(Scores):
         gallery = parts[0] if len(parts) == 1 else xp.concat(parts)
         wanted = backend.matmul(backend.cast(sampled, number_type), line)
         return xp.argmin(xp.abs(wanted[:, None] - gallery), axis=1)
-
-    def _home(self) -> Backend:
-        """The backend on which the vectors live."""
-        sample = self.sample()
-        return choose_backend(sample) if device_of(sample).startswith("cuda") else HOST
 
     def _fingerprints(
         self, backend: Backend, side: int, chosen: np.ndarray | None, columns: int | None = None

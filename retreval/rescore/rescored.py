@@ -17,7 +17,7 @@ from ..backends import Array, Backend
 from ..backends.arrays import type_name
 from ..backends.budget import cut_evenly
 from ..errors import InputError
-from ..evaluation.loop import costs_of_scores, each_block, plan
+from ..evaluation.loop import map_blocks
 from ..inputs.convert import as_scores
 from ..inputs.scores import BlockReader, ReadPlan, Scores
 from ..metrics.registry import spell_number
@@ -27,23 +27,25 @@ from ..ranking.engine import Engine
 Found = TypeVar("Found")
 Chosen = slice | np.ndarray
 
-# On the CPU a formula runs on this many cells at a time, so that its temporaries stay in the cache.
-_CELLS_AT_ONCE = 2**16
-# The result, and on a GPU, which takes a block at once, those temporaries.
+# The result, and on a GPU, which takes a block at once, the temporaries too.
 _BYTES_PER_CELL, _BYTES_PER_GPU_CELL = 8, 48
 
 
 class Formula(NamedTuple):
+    """How the rows of a source become the rows of re-scored scores."""
+
     source: Scores
     # Of some of the source's rows, as float64 that it must not write to, and which those are.
     apply: Callable[[Array, Chosen], Array]
     bytes_per_query: int = 0  # beyond a few arrays of a row's size
-    is_compiled: bool = (
-        False  # it takes numpy's rows in any type and layout, and has no temporaries
-    )
+    is_compiled: bool = False  # it takes numpy's rows in any float type and layout
+    takes_blocks: bool = False  # a call has a high fixed cost, so a block is not cut into pieces
+    reserved: int = 0  # the bytes that it holds, or takes for any number of rows
 
 
 class Rescored(Scores):
+    """Scores that a formula makes of a source's, block by block. A subclass gives `_formula`."""
+
     is_similarity = True
 
     def __init__(self, source: Scores, name: str, **parameters: float) -> None:
@@ -66,38 +68,45 @@ class Rescored(Scores):
         return self._source.sample()
 
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
-        read_plan, backend = ReadPlan(read_plan.engine, read_plan.memory), read_plan.engine.backend
-        length = self.shape[1 - axis]
-        formula = self._formula(axis, read_plan, self.pick(1 - axis, 0, length))
+        engine, backend, length = read_plan.engine, read_plan.engine.backend, self.shape[1 - axis]
+        whole_rows = ReadPlan(engine, read_plan.memory)
+        formula = self._formula(axis, whole_rows, self.pick(1 - axis, 0, length))
         source = formula.source.select(*self.picks)
-        inner, pieces = (
-            source.reader(axis, read_plan),
-            Pieces(source, backend, axis, formula.is_compiled),
-        )
+        memory = max(read_plan.memory - formula.reserved, read_plan.memory // 4)
+        inner = source.reader(axis, ReadPlan(engine, memory))
 
         def rescore(values: Array, first: int) -> Array:
-            found: Array = None
-            for start, stop, rows in pieces.of(values, first):
+            count = values.shape[0]
+            if formula.takes_blocks:
+                return formula.apply(
+                    backend.wide_rows(values), self.pick(axis, first, first + count)
+                )
+            rescored: Array = None
+            for start, stop, rows in pieces_of(backend, values, formula.is_compiled):
                 piece = formula.apply(rows, self.pick(axis, first + start, first + stop))
-                if stop - start == values.shape[0]:
+                if stop - start == count:
                     return piece
-                if found is None:
-                    found = backend.xp.empty(values.shape, dtype=piece.dtype, device=backend.device)
-                found[start:stop, :] = piece
-            return found
+                if rescored is None:
+                    rescored = backend.xp.empty(
+                        values.shape, dtype=piece.dtype, device=backend.device
+                    )
+                rescored[start:stop, :] = piece
+            return rescored
 
-        per_cell = _BYTES_PER_GPU_CELL if backend.on_gpu else _BYTES_PER_CELL
-        ranked = per_cell * length + formula.bytes_per_query
         return inner._replace(
-            read=lambda start, stop: _Deferred(held(inner.read(start, stop)), start, rescore),
-            bytes_per_ranked_query=ranked,
+            read=lambda start, stop: _Deferred(_held(inner.read(start, stop)), start, rescore),
+            bytes_per_ranked_query=_formula_bytes(backend, length) + formula.bytes_per_query,
+            reserved=inner.reserved + formula.reserved,
         )
 
     def __repr__(self) -> str:
         return f"<{self.rescoring} of scores of shape {self.shape}>"
 
     def _once_a_call(self, read_plan: ReadPlan, key: Hashable, find: Callable[[], Found]) -> Found:
-        """Each call has its own engine. Between calls, the caller may have changed the scores."""
+        """What `find` returns, kept for as long as the engine is the same.
+
+        Each call has its own engine. Between calls, the caller may have changed the scores.
+        """
         latest = self._latest[:]
         if not latest or latest[0][0] is not read_plan.engine:
             self._latest[:] = latest = [(read_plan.engine, {})]
@@ -124,7 +133,7 @@ class _Deferred(HeldBlock):
         return self.block.lengths
 
     def part(self, start: int, stop: int) -> Block:
-        return replace(self, block=held(self.block.part(start, stop)), first=self.first + start)
+        return replace(self, block=_held(self.block.part(start, stop)), first=self.first + start)
 
 
 def compiled() -> ModuleType:
@@ -134,48 +143,48 @@ def compiled() -> ModuleType:
     return cpu_rescoring
 
 
-def held(block: Block) -> HeldBlock:
+def _held(block: Block) -> HeldBlock:
     assert isinstance(block, HeldBlock)
     return block
 
 
+def _formula_bytes(backend: Backend, length: int) -> int:
+    """What a formula takes for one row: its result, and its temporaries unless pieces are small."""
+    return length * (_BYTES_PER_CELL if backend.has_cheap_reads else _BYTES_PER_GPU_CELL)
+
+
+def pieces_of(
+    backend: Backend, values: Array, is_compiled: bool
+) -> Iterator[tuple[int, int, Array]]:
+    """A block as a formula takes it: ranges of its rows, and their values."""
+    count, length = values.shape
+    if is_compiled and type_name(values) in ("float32", "float64"):
+        yield 0, count, backend.asarray(values)
+        return
+    for start, stop in cut_evenly(count, length, backend.piece_cells):
+        yield start, stop, backend.wide_rows(values[start:stop, :])
+
+
 class Pieces:
-    """A source's blocks as a formula takes them, with the values that users know."""
+    """`pieces_of`, for the blocks of one source."""
 
     def __init__(self, source: Scores, backend: Backend, axis: int, is_compiled: bool) -> None:
         self._backend, self._is_compiled = backend, is_compiled
-        self._restore = source.restorer(backend, axis)
 
     def of(self, values: Array, first: int) -> Iterator[tuple[int, int, Array]]:
-        """Ranges of the block's rows, and their values."""
-        backend, restore, (count, length) = self._backend, self._restore, values.shape
-        if self._is_compiled and restore is None and type_name(values) in ("float32", "float64"):
-            yield 0, count, backend.asarray(values)
-            return
-        for start, stop in cut_evenly(
-            count, length, count * length if backend.on_gpu else _CELLS_AT_ONCE
-        ):
-            rows = backend.wide_rows(values[start:stop, :])
-            yield start, stop, rows if restore is None else restore(rows, first + start)
+        return pieces_of(self._backend, values, self._is_compiled)
 
 
 def sweep(
     source: Scores, axis: int, read_plan: ReadPlan, work: Callable[[HeldBlock, int], Found]
 ) -> list[Found]:
-    """`work` of each block of whole rows and its first query, in order."""
-    engine, length = read_plan.engine, source.shape[1 - axis]
-    reader = source.reader(axis, read_plan)
-    costs = costs_of_scores(read_plan, reader, length)
-    if engine.backend.on_gpu:
-        costs = costs._replace(per_query=costs.per_query + _BYTES_PER_GPU_CELL * length)
-    queries = range(source.shape[axis])
-    cuts = plan(queries, costs, read_plan.memory, engine.threads, engine.backend.on_gpu)
-    return list(
-        each_block(engine, reader, cuts, lambda _: lambda block, span: work(held(block), span[0]))
-    )
+    """`work` of each block of whole rows and its first query, in order, with a formula's memory."""
+    row_bytes = _formula_bytes(read_plan.engine.backend, source.shape[1 - axis])
+    return map_blocks(source, axis, read_plan, work, row_bytes)
 
 
 def whole_scores(function: str, scores: Any) -> Scores:
+    """`scores` as a source of every pair's score, for the re-scoring `function` of that name."""
     if not isinstance(source := as_scores(scores), Scores):
         raise InputError(
             f"{function} needs every query's score for every item, but a run lists only those "
@@ -190,7 +199,7 @@ def whole_scores(function: str, scores: Any) -> Scores:
 
 
 def check_number(name: str, value: Any, holds: Callable[[float], bool], wanted: str) -> float:
-    """A model's temperature is often a tensor of one value."""
+    """`value` as a float for which `holds`. It may be a tensor of one value, as a temperature is."""
     number = value.item() if math.prod(getattr(value, "shape", (0,))) == 1 else value
     if isinstance(number, bool) or not isinstance(number, Real) or not holds(float(number)):
         raise InputError(f"{name} is {value!r}, but must be a number {wanted}.")
