@@ -100,7 +100,7 @@ class DenseVectors(Vectors):
 
     @property
     def _is_small(self) -> bool:
-        return math.prod(self.shape) * self.sides[0].shape[1] <= _SMALL_PRODUCT
+        return math.prod(self.shape) * self.dimensions <= _SMALL_PRODUCT
 
     def _widened(self, product: Product, memory: int, in_tiles: bool) -> Product:
         """In float64, if float32 would blur the Euclidean distances."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import Array
 from ..choices import SIMILARITIES, Similarity
 from ..errors import check_choice
 from ..ranking.contract import Probes
@@ -77,14 +77,6 @@ class Embeddings(Scores):
 
     def explain_nan(self) -> None:
         self._vectors.explain_nan()
-
-    def shown(
-        self, backend: Backend, axis: int, start: int, bounds: np.ndarray, values: np.ndarray
-    ) -> np.ndarray:
-        return self.selected.shown(backend, axis, start, bounds, values)
-
-    def restorer(self, backend: Backend, axis: int) -> Callable[[Array, int], Array] | None:
-        return self.selected.restorer(backend, axis)
 
     def vectors(self, side: int, chosen: slice | np.ndarray) -> Array:
         """Some of the queries (side 0) or items (side 1), as the caller gave them."""

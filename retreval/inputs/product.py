@@ -49,9 +49,9 @@ class Product:
     is_extreme: bool  # squared lengths may overflow or vanish, so cosines are of scaled vectors
     _held: dict[int, Array] = field(default_factory=dict, init=False)  # by side, all its factors
 
-    @cached_property
+    @property
     def dimensions(self) -> int:
-        return int(self.vectors.rows(0, slice(0, 1)).shape[1])
+        return self.vectors.dimensions
 
     @property
     def score_bytes(self) -> int:

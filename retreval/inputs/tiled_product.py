@@ -183,7 +183,7 @@ class TiledProduct(WholeBlock):
 
     def tiles(self, cell_bytes: int) -> Iterator[Tile]:
         """The product, chunk of items by chunk. A tile is valid until the next is asked for."""
-        product, backend, count = self.product, self.product.backend, self.queries.size
+        product, count = self.product, self.queries.size
         height, width = self._tile_shape(cell_bytes)
         plain_queries = product.plain(self.axis, _as_slice(self.queries))
         queries = product.factors_of(self.axis, plain_queries)
@@ -237,6 +237,8 @@ class TiledProduct(WholeBlock):
             is_all = queries.size == len(probes)
             round_probes = probes if is_all else probes.take(queries)
             round_probes = replace(round_probes, deepest=int(depths[queries].max()))
+            if kept.scores.shape[1] == self.lengths:
+                kept = _closed(backend, kept)
             again, _ = rank_survivors(backend, kept.scores, kept.items, round_probes, self.lengths)
             ranks = again if is_all else ranks.replacing(backend, queries, again)
             # Counting a few probes takes one more pass, however large their tie groups are.
@@ -385,6 +387,13 @@ def _merged(backend: Backend, parts: list[Kept], width: int) -> Kept:
     scores, places = backend.top_k(scores, min(width, scores.shape[1]))
     items = xp.concat([part.items for part in parts], axis=1)
     return Kept(scores, xp.take_along_axis(items, places, axis=1))
+
+
+def _closed(backend: Backend, kept: Kept) -> Kept:
+    """All of a row's items, and then a score of −inf, which shows that no tie group is cut off."""
+    xp = backend.xp
+    scores = xp.concat([kept.scores, xp.full_like(kept.scores[:, :1], -math.inf)], axis=1)
+    return Kept(scores, xp.concat([kept.items, kept.items[:, :1]], axis=1))
 
 
 def _by_item(backend: Backend, kept: Kept) -> Kept:

@@ -43,6 +43,12 @@ class Vectors(Scores):
         self.sides = (first.values, second.rows(0, 0, self.shape[1]))
         return self.sides
 
+    @property
+    def dimensions(self) -> int:
+        """How many values a vector has, as `fetch` gives it."""
+        assert self.sides is not None
+        return int(self.sides[0].shape[1])
+
     def sample(self) -> Array:
         assert self.sides is not None
         return max(self.sides, key=lambda side: device_of(side) != "cpu")

@@ -199,7 +199,7 @@ def whole_scores(function: str, scores: Any) -> Scores:
 
 
 def check_number(name: str, value: Any, holds: Callable[[float], bool], wanted: str) -> float:
-    """`value` as a float for which `holds`. It may be a tensor of one value, as a temperature is."""
+    """`value` as a float for which `holds`. A temperature is often a tensor of one value."""
     number = value.item() if math.prod(getattr(value, "shape", (0,))) == 1 else value
     if isinstance(number, bool) or not isinstance(number, Real) or not holds(float(number)):
         raise InputError(f"{name} is {value!r}, but must be a number {wanted}.")
