@@ -175,11 +175,7 @@ class TiledProduct(WholeBlock):
         ranks, unsure = rank_survivors(
             backend, kept.scores, kept.items, probes, self.lengths, is_unsure
         )
-        if not unsure.size:
-            return ranks
-        block, rows = self._of_queries(unsure), backend.asarray(unsure)
-        block.kept = Kept(*(backend.xp.take(part, rows, axis=0) for part in kept))
-        return ranks.replacing(backend, unsure, block._rank_in_rounds(engine, probes.take(unsure)))
+        return replace(self, kept=kept)._rank_in_rounds(engine, probes) if unsure.size else ranks
 
     def tiles(self, cell_bytes: int) -> Iterator[Tile]:
         """The product, chunk of items by chunk. A tile is valid until the next is asked for."""
@@ -230,7 +226,9 @@ class TiledProduct(WholeBlock):
 
     def _rank_in_rounds(self, engine: Engine, probes: Probes) -> Ranks:
         """Rank to a fixed depth, among as many kept items as the ties at its edge need."""
-        backend, ranks = self.product.backend, _no_ranks(probes)
+        backend = self.product.backend
+        ranks = Ranks.empty(backend, len(probes))
+        probes = replace(probes, is_ignored=None)  # so that every round counts the same items
         depths = np.maximum(backend.to_numpy(probes.depths), 1)
         depths[np.diff(probes.bounds) == 0] = 0
         for queries, kept, is_sure in self._kept_in_rounds(engine, depths, is_shown=False):
@@ -251,7 +249,7 @@ class TiledProduct(WholeBlock):
         """Rank by counting, for each probe, the scores above it and equal to it."""
         product, backend = self.product, self.product.backend
         if not probes.size:
-            return _no_ranks(probes)
+            return Ranks.empty(backend, len(probes))
         if backend.has_cheap_reads or product.is_exact:
             return self._count_all(probes)
         # A tile, a mask of it, and a masked copy.
@@ -410,12 +408,6 @@ def _best_first(backend: Backend, kept: Kept) -> Kept:
     order = backend.sort_rows(backend.order_keys(keys)[0] if backend.has_cheap_reads else keys)[1]
     scores = xp.take_along_axis(kept.scores, order, axis=1)
     return Kept(scores, xp.take_along_axis(kept.items, order, axis=1))
-
-
-def _no_ranks(probes: Probes) -> Ranks:
-    backend = probes.backend
-    empty = backend.full(0, 0, "int32")
-    return Ranks(backend.full(len(probes) + 1, 0, "int64"), empty, empty, empty, empty)
 
 
 def _as_slice(numbers: np.ndarray) -> slice | np.ndarray:
