@@ -55,7 +55,8 @@ class DenseVectors(Vectors):
         self._lengths = self._measure()
 
     def comparable(self, vectors: Array) -> Array:
-        return vectors > 0 if self.similarity == "hamming" else vectors
+        is_code = self.similarity == "hamming" and type_name(vectors) != "bool"
+        return vectors > 0 if is_code else vectors
 
     def explain_nan(self) -> None:
         self._measure()

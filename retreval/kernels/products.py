@@ -31,7 +31,7 @@ from .simd import (
 )
 
 _DOT, _COSINE, _EUCLIDEAN = range(3)
-_FORMULAS = {"dot": _DOT, "hamming": _DOT, "cosine": _COSINE, "euclidean": _EUCLIDEAN}
+_FORMULAS = {"dot": _DOT, "hamming": _EUCLIDEAN, "cosine": _COSINE, "euclidean": _EUCLIDEAN}
 _ALL_LANES = 2**LANES - 1
 _WIDE = ir.VectorType(ir.DoubleType(), LANES)
 

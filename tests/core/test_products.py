@@ -100,10 +100,10 @@ def test_explain_and_top_k_show_the_same_scores(copied_gallery, similarity):
 
     run = retreval.top_k(source, 5)
 
-    assert np.array_equal(run.items[:, :2].T, [relevant, np.arange(20_011 - 60, 20_011)])
+    assert np.array_equal(run.indices[:, :2].T, [relevant, np.arange(20_011 - 60, 20_011)])
     for query in (0, 59):
         table = retreval.explain(source, relevance, query, k=5, ties="first")
-        assert table["item"].tolist() == run.items[query].tolist()
+        assert table["item"].tolist() == run.indices[query].tolist()
         assert table["score"].tolist() == run.scores[query].tolist()
 
 
@@ -139,7 +139,7 @@ def test_top_k_takes_the_first_of_equal_items(engine, distinct):
     source = Embeddings(engine.put(queries), engine.put(items))
     run = engine.call(retreval.top_k, source, 4, memory=40_000)
 
-    assert np.array_equal(run.items, np.argsort(-scores, axis=1, kind="stable")[:, :4])
+    assert np.array_equal(run.indices, np.argsort(-scores, axis=1, kind="stable")[:, :4])
     assert np.array_equal(run.scores, -np.sort(-scores, axis=1)[:, :4])
 
 
