@@ -85,7 +85,7 @@ class DenseVectors(Vectors):
             block = reader.read(query, query + 1)
             assert isinstance(block, MatrixBlock)
             scores = np.array(product.backend.to_numpy(block.values)[0])
-            return Row(scores, np.arange(scores.size), self.ids[1 - axis].names)
+            return Row(scores, None, self.ids[1 - axis].names)
 
         return read
 

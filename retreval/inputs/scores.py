@@ -64,7 +64,7 @@ class Row(NamedTuple):
     """All of one query's scores, on the host. Among equal ones, the earlier ranks first."""
 
     scores: np.ndarray
-    items: np.ndarray  # numbered as the relevance's are, or UNJUDGED
+    items: np.ndarray | None  # numbered as the relevance's are, or UNJUDGED. None: all, in order
     names: np.ndarray | None  # each one's id
 
 
@@ -91,14 +91,16 @@ class Scores(ABC):
         return None
 
     def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
-        """One query at a time. The read_plan must be for whole rows."""
+        """A function that reads one query's scores, which the next call may overwrite.
+
+        `read_plan` must be for whole rows.
+        """
         reader = self.reader(axis, read_plan)
 
         def read(query: int) -> Row:
             block = reader.read(query, query + 1)
             assert isinstance(block, HeldBlock)
-            scores = np.array(HOST.asarray(block.values)[0])
-            return Row(scores, np.arange(scores.size), self.ids[1 - axis].names)
+            return Row(HOST.asarray(block.values)[0], None, self.ids[1 - axis].names)
 
         return read
 
