@@ -150,6 +150,14 @@ class Backend(ABC):
         """`values[positions]`, for positions that are known to be in range."""
         return values[positions]
 
+    def cells(self, matrix: Array, rows: Array, columns: Array) -> Array:
+        """`matrix[rows, columns]`, as `exact` values. The matrix is as `resident` leaves it."""
+        return self.exact(self.asarray(matrix)[rows, self.cast(columns, "int64")])
+
+    def resident(self, matrix: Array) -> Array:
+        """Any library's matrix, moved to a GPU once for several uses. The host leaves it."""
+        return self.asarray(matrix) if self.on_gpu else matrix
+
     def mask(self, values: Array, kept: Array) -> Array:
         """`values` where `kept`, and 0 elsewhere."""
         return values * kept
@@ -173,6 +181,10 @@ class Backend(ABC):
         if count is None or not self.on_gpu:
             return self.xp.nonzero(mask)[0]
         return self.search(self.running_count(self.cast(mask, "bool")), self.arange(count), "right")
+
+    def extremes(self, values: Array) -> list[Array]:
+        """The lowest and the highest of a flat array, each of shape (1,); NaN if any value is."""
+        return [self.xp.min(values, keepdims=True), self.xp.max(values, keepdims=True)]
 
     def count_in_rows(self, mask: Array) -> Array:
         """How many are true along the last axis, as int64."""
@@ -384,7 +396,7 @@ class Backend(ABC):
         return keys, self.mask(scores.shape[1] - first, xp.any(is_nan, axis=1))
 
     def exact(self, scores: Array) -> Array:
-        """Values that this library finds equal where the scores are, and nowhere else."""
+        """Values that this library compares exactly as the scores compare, NaN aside."""
         return self.order_keys(scores)[0]
 
     def signed_bits(self, array: Array) -> Array:

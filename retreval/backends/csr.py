@@ -62,6 +62,21 @@ class Lists(Segments):
         """Only these entries, which ascend."""
         return self._at(self.bounds_among(entries), entries)
 
+    def without(self, others: Lists, length: int) -> Lists:
+        """Less the entries that `others` has too. No item is `length` or more."""
+        if not self.size or not others.size:
+            return self
+        backend, cells, other_cells = self.backend, self.cells(length), others.cells(length)
+        # The fewer are searched for among the more.
+        few, many = (cells, other_cells) if self.size <= others.size else (other_cells, cells)
+        places = backend.search(many[:-1], few)
+        is_shared = backend.take(many, places) == few
+        if self.size > others.size:
+            shared = backend.take(places, backend.positions(is_shared))
+            marks = backend.full(shared.shape[0], True, "bool")
+            is_shared = backend.scatter(self.size, shared, marks, False)
+        return self.select(backend.positions(~is_shared))
+
     def part(self, start: int, stop: int) -> Lists:
         """A range of queries, as a view."""
         if stop - start == len(self):

@@ -50,6 +50,14 @@ class NumpyBackend(Backend):
     def take(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return values.take(positions, mode="wrap")  # the mode with the cheapest range check
 
+    def cells(self, matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:  # twice as quick
+            return self.asarray(matrix.reshape(-1).take(rows * matrix.shape[1] + columns))
+        return self.asarray(matrix[rows, columns])  # so that only these are converted
+
+    def exact(self, scores: np.ndarray) -> np.ndarray:
+        return scores
+
     def repeat(self, values: np.ndarray, offsets: np.ndarray, total: int) -> np.ndarray:
         return values.repeat(offsets[1:] - offsets[:-1])
 

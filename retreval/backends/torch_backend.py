@@ -93,6 +93,9 @@ class TorchBackend(Backend):
     def running_count(self, mask: Array, dtype: str = "int64") -> Array:
         return mask.cumsum(0, dtype=getattr(torch, dtype))
 
+    def extremes(self, values: Array) -> list[Array]:
+        return [extreme.reshape(1) for extreme in values.aminmax()]
+
     def count_in_rows(self, mask: Array) -> Array:
         return mask.sum(-1)
 
@@ -136,7 +139,13 @@ class TorchBackend(Backend):
         return -scores if lower_is_better else scores, nan_tails
 
     def exact(self, scores: Array) -> Array:
-        return scores
+        return scores if is_float(scores) else super().exact(scores)
+
+    def cells(self, matrix: Array, rows: Array, columns: Array) -> Array:
+        matrix = self.asarray(matrix)
+        if type_name(matrix).startswith("uint"):  # which not every device can index
+            return self.exact(self.signed_bits(matrix)[rows, columns].view(matrix.dtype))
+        return self.exact(matrix[rows, columns])
 
     def places_in_rows(self, order: Array, length: int) -> Array:
         places = order.new_full((len(order), length), length - 1, dtype=torch.int32)

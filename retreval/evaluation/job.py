@@ -10,17 +10,16 @@ import numpy as np
 
 from ..backends import Array
 from ..backends.arrays import as_stored
-from ..backends.budget import cut
 from ..inputs.align import Inputs
 from ..inputs.scores import BlockReader, ReadPlan
 from ..metrics import Metric
 from ..metrics.curves import cutoff_grid, sum_curves
 from ..progress import ProgressBar
 from ..protocols import Settings
-from ..ranking.blocks import Block
-from ..ranking.contract import WHOLE, NaNScore, deepest_of, refuse_nan
+from ..ranking.blocks import Block, HeldBlock, rank_without
+from ..ranking.contract import WHOLE, NaNScore, Ranks, deepest_of, refuse_nan
 from ..ranking.engine import Engine
-from ..ranking.probes import GradedProbes, Kind, ProbeReader, Unmerged
+from ..ranking.probes import GradedProbes, Kind, Listing, ProbeBuilder
 from ..ranking.ranking import Ranking, relevant_count
 from ..ranking.reductions import Ties
 from ..ranking.ties import apply_tie_rule, count_tied, surrounded, without_ignored
@@ -130,6 +129,22 @@ class Job:
         is_plain = self.settings.ties == "first" and not self.other_probes and not self.curves
         return self.engine.bytes_per_probe + (0 if is_plain else _BYTES_PER_MOVED_PROBE)
 
+    def probes(self, axis: int) -> ProbeBuilder:
+        """The builder of the probes of the queries along `axis`."""
+        inputs = self.inputs
+        holds_rows = getattr(inputs.scores, "holds_rows", hasattr(inputs.scores, "values"))
+        holds_rows = holds_rows and not inputs.orders_by_id(axis)
+        return ProbeBuilder(
+            inputs.relevance,
+            self.other_probes,
+            self.engine.backend,
+            axis,
+            self.depth,
+            inputs.item_ids(axis),
+            self.judged,
+            may_set_aside=bool(self.other_probes) and holds_rows and not self._needs_surroundings,
+        )
+
     def cutoffs(self, axis: int) -> list[int]:
         """The ranks at which the curves are taken."""
         return cutoff_grid(self.inputs.scores.longest(axis))
@@ -137,10 +152,7 @@ class Job:
     def score(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Measured:
         """Rank and measure a block whose first query is `start`, without waiting for the values."""
         backend, lengths, rule = self.engine.backend, block.lengths, self.settings.ties
-        try:
-            ranks = block.rank(self.engine, graded.probes, self.lower_is_better)
-        except NaNScore as nan:
-            raise nan_error(self.inputs.scores, axis, start, nan) from None
+        ranks = self._rank(block, graded, axis, start)
         measured = {f"checksum {name}": sums for name, sums in graded.checksums.items()}
         if ranks.nan_tails is not None:
             measured["nan tails"] = ranks.nan_tails
@@ -181,6 +193,17 @@ class Job:
         if (non_relevant := self._non_relevant_counts(graded, judged_counts)) is not None:
             measured["non-relevant"] = non_relevant
         return measured
+
+    def _rank(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Ranks:
+        try:
+            if graded.set_aside is None:
+                return block.rank(self.engine, graded.probes, self.lower_is_better)
+            assert isinstance(block, HeldBlock)
+            return rank_without(
+                block, self.engine, graded.probes, graded.set_aside, self.lower_is_better
+            )
+        except NaNScore as nan:
+            raise nan_error(self.inputs.scores, axis, start, nan) from None
 
     def tally(self, measured: Measured, axis: int, start: int) -> Tally:
         """The tally of what `score` gave, once that is on the host."""
@@ -254,7 +277,7 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         self._waiting: list[tuple[int, int, Measured]] = []  # with its axis and first query
         empty = Tally(np.empty((len(job.metrics), 0)), {})
         self._tallies = {axis: [empty] for axis in job.axes}
-        self._held: Unmerged | None = None  # the strip's lists, if the threads cannot read them
+        self._held: list[Listing] | None = None  # the strip's lists, if the threads cannot read them
         self._held_start = 0
 
     def tallies_of(self, shares: list[range], advance: Callable[[int], None]) -> list[Tally]:
@@ -270,15 +293,7 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
 
     def open(self, memory: int) -> BlockReader:
         job, axis = self._job, self.axis
-        self._probes = probes = ProbeReader(
-            job.inputs.relevance,
-            job.other_probes,
-            self.engine.backend,
-            axis,
-            job.depth,
-            job.inputs.item_ids(axis),
-            job.judged,
-        )
+        self._probes = probes = job.probes(axis)
         per_probe = job.bytes_per_probe + (0 if probes.whole else _BYTES_PER_LISTED_PROBE)
         listing = probes.bytes_per_cell * job.inputs.queries.shape[1 - axis]
         self.bytes_per_query = _BYTES_PER_VALUE * len(job.metrics)
@@ -310,12 +325,12 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         if probes.whole is not None:
             return [(start, job.score(block, probes.whole.part(start, stop), self.axis, start))]
         if self._held is None:
-            lists = probes.read(start, stop)
+            listings = probes.read(start, stop)
         else:
-            lists = self._held.within(start - self._held_start, stop - self._held_start)
+            low, high = start - self._held_start, stop - self._held_start
+            listings = [listing.part(low, high) for listing in self._held]
         pieces = []
-        for low, high in cut(lists.bounds, self.piece_probes):
-            graded = lists.within(low, high).merged()
+        for low, high, graded in probes.pieces(listings, self.piece_probes):
             measured = job.score(block.part(low, high), graded, self.axis, start + low)
             pieces.append((start + low, measured))
         return pieces

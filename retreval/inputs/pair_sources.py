@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import HOST, Array, Backend, home_backend
-from ..backends.arrays import as_numbers, as_shape, device_of, type_name
+from ..backends.arrays import as_numbers, as_shape, device_of, is_float, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.csr import Lists, bounds_of
 from ..errors import InputError, first_true
@@ -36,13 +36,42 @@ class Dense(PairSource):
         return None if self.grade_type.startswith(("bool", "uint")) else _Negative(self._matrix)
 
     def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
-        lists = Lists(backend, *backend.nonzero_in_rows(self._matrix.rows(axis, start, stop)))
+        block = self._matrix.rows(axis, start, stop)
+        if not backend.has_cheap_reads:
+            block = backend.asarray(block)
+            if (lists := self._list_for_one_wait(backend, block)) is not None:
+                return Listing(lists)
+        lists = Lists(backend, *backend.nonzero_in_rows(block))
         return Listing(self._positive(lists, axis, start))
 
     def mask(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
         if self.grade_type == "bool":
             return backend.asarray(self._matrix.rows(axis, start, stop))
         return super().mask(backend, axis, start, stop)
+
+    def _list_for_one_wait(self, backend: Backend, block: Array) -> Lists | None:
+        """The positive grades of a block on a GPU; None if any needs a closer look."""
+        xp, is_bool = backend.xp, self.grade_type == "bool"
+        if self.grade_type in ("uint16", "uint32", "uint64") or (self._is_mask and is_float(block)):
+            return None
+        flat = backend.flat(block)
+        is_listed = flat if is_bool else flat > 0
+        counts = backend.count_in_rows(xp.reshape(is_listed, block.shape))
+        counts, *extremes = backend.download([counts, *([] if is_bool else backend.extremes(flat))])
+        lowest, highest = (0.0, 1.0) if is_bool else np.concatenate(extremes).tolist()
+        is_binary = highest <= 1 and not is_float(block)
+        if not (self._lowest < lowest or lowest == 0) or not highest < math.inf:
+            return None
+        if self._is_mask and not (is_binary and lowest >= 0):
+            return None
+        self.lowest_grade = min(self.lowest_grade, lowest)
+        bounds = bounds_of(counts.astype(np.int64))
+        cells = backend.positions(is_listed, int(bounds[-1]))
+        items = backend.cast(cells % block.shape[1], "int32")
+        if is_binary:
+            return Lists(backend, bounds, items)
+        grades = backend.cast(backend.take(flat, cells), "float64")
+        return Lists(backend, bounds, items, grades, max(highest, 0.0))
 
     def _positive(self, lists: Lists, axis: int, start: int) -> Lists:
         backend, xp, grades = lists.backend, lists.backend.xp, lists.grades
@@ -169,6 +198,8 @@ def pairs_of_matrix(matrix: Matrix) -> Pairs:
     spans = cut_evenly(matrix.shape[0], matrix.shape[1] * source.bytes_per_cell, _READ_AT_ONCE)
     with backend.active():
         lists = Lists.join([source.read(backend, 0, *span).lists.to(HOST) for span in spans])
+    if lists.grades is not None and (lists.grades == 1).all():
+        lists.grades = None
     pairs = Pairs(lists, matrix.shape, source.grade_type)
     pairs.lowest_grade = source.lowest_grade
     if source.lowest_grade < 0:
@@ -180,6 +211,13 @@ def pairs_of_matrix(matrix: Matrix) -> Pairs:
 def pairs_of_sparse(matrix: Any) -> Pairs:
     """A scipy matrix means the sum of its duplicates, as its `toarray` does."""
     shape = as_shape(matrix.shape)
+    if matrix.format == "csr" and matrix.has_canonical_format:
+        grades = as_numbers("grades", matrix.data[: matrix.nnz])
+        if (grades == 1).all():  # as a filter is, and then the matrix has the lists already
+            items = matrix.indices[: matrix.nnz].astype(np.int32)
+            lists = Lists(HOST, matrix.indptr.astype(np.int64), items)
+            if not items.size or 0 <= items.min() <= items.max() < shape[1]:
+                return Pairs(lists, shape, type_name(grades))
     listed = matrix.tocoo(copy=True)
     listed.sum_duplicates()
     pairs = pairs_of_indices(listed.row, listed.col, listed.data, shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..backends import Array, Backend
 from ..backends.arrays import MAX_SIDE
+from ..backends.csr import Segments, bounds_of
 from .contract import Best, Probes, Ranks, Rows
 from .engine import Engine
 
@@ -120,6 +121,41 @@ class ListBlock(Block):
         places = backend.asarray(listed - self.bounds[queries[matched]])
         retrieved = probes.renumbered(listed.searchsorted(self.bounds), places, origins)
         return engine.rank(rows, retrieved, lower_is_better).traced_to(backend, origins)
+
+
+def rank_without(
+    block: HeldBlock, engine: Engine, probes: Probes, ignored: Probes, lower_is_better: bool
+) -> Ranks:
+    """Rank as if the `ignored` items were not there. None of them is a probe.
+
+    They need no ranks of their own: it is enough to count those that beat or tie each probe. On a
+    GPU, the probes must have no depths.
+    """
+    backend, take = engine.backend, engine.backend.take
+    scores = backend.resident(block.values)
+    ranks = engine.rank(Rows(scores), probes, lower_is_better)
+    bounds = probes.bounds if probes.depths is None else backend.to_numpy(ranks.offsets)
+    queries = np.arange(len(probes)).repeat(np.diff(bounds))
+    # A pair is a ranked probe and one of its query's ignored items.
+    pairs = Segments(backend, bounds_of(np.diff(ignored.bounds)[queries]))
+    if not pairs.size:
+        return ranks
+    rows, items = backend.asarray(queries), take(probes.items, ranks.order)
+    probe_scores = pairs.spread(backend.cells(scores, rows, items))
+    ignored_items = take(ignored.items, pairs.counting_from(take(ignored.starts, rows)))
+    ignored_scores = backend.cells(scores, pairs.spread(rows), ignored_items)
+
+    def count(is_counted: Array) -> Array:
+        counts = backend.segment_sum(backend.cast(is_counted, "float64"), pairs.offsets)
+        return backend.cast(counts, "int32")
+
+    ahead = count(ignored_scores < probe_scores if lower_is_better else ignored_scores > probe_scores)
+    rank, tie_start, tie_size = ranks.rank - ahead, ranks.tie_start - ahead, ranks.tie_size
+    is_tied = ignored_scores == probe_scores
+    if not backend.has_cheap_reads or backend.xp.any(is_tied):
+        rank = rank - count(is_tied & (ignored_items < pairs.spread(items)))
+        tie_size = tie_size - count(is_tied)
+    return ranks._replace(rank=rank, tie_start=tie_start, tie_size=tie_size)
 
 
 def rank_renumbered(

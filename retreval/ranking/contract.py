@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from ..backends import Array, Backend
-from ..backends.csr import Segments, bounds_of
+from ..backends.csr import Lists, Segments, bounds_of
 
 Layout = TypeVar("Layout")
 
@@ -71,7 +71,17 @@ class Probes(Segments):
     # Beside `items`: True for a probe that takes no rank. A ranker may leave those out, and rank as
     # if their items were not there, if it says so in `Ranks.has_ignored`.
     is_ignored: Array | None = None
+    # Each query has a list of its own, and those fill `items` from its start.
+    lie_in_order: bool = field(default=False, init=False)
     _layouts: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @staticmethod
+    def of(lists: Lists) -> Probes:
+        """All the items of these lists."""
+        probes = Probes(lists.backend, lists.bounds, lists.offsets[:-1], lists.items)
+        probes.offsets = lists.offsets  # which spares a second upload
+        probes.lie_in_order = True
+        return probes
 
     @property
     def has_fixed_depth(self) -> bool:
@@ -80,6 +90,8 @@ class Probes(Segments):
 
     def positions(self) -> Array:
         """Query by query, where each probe stands in `items`."""
+        if self.lie_in_order:
+            return self.backend.arange(self.size)
         return self.counting_from(self.starts)
 
     def layout(self, key: Hashable, make: Callable[[], Layout]) -> Layout:

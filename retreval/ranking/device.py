@@ -27,7 +27,7 @@ _DEEPEST_SELECTED_SHARE = 0.25
 # Selected beyond the depth, so that a tie group at the depth is nearly always there whole.
 _LEAST_SPARE = 8
 # Counting takes a few passes over the scores for each probe, and sorting a few dozen in all.
-_MOST_COUNTED = 5
+MOST_COUNTED = 5
 
 
 class _Padded(NamedTuple):
@@ -48,7 +48,7 @@ def rank_on_device(backend: Backend, scores: Array, probes: Probes, lower_is_bet
     kept = survivor_count(probes.deepest)
     if probes.has_fixed_depth and kept <= _DEEPEST_SELECTED_SHARE * length:
         return _rank_best(backend, scores, probes, kept, lower_is_better)
-    if probes.longest <= _MOST_COUNTED:
+    if probes.longest <= MOST_COUNTED:
         values, nan_tails = backend.comparable(scores, lower_is_better)
         return _count(backend, values, _padded(probes), nan_tails)
     if probes.marks is not None and not probes.deepest:
@@ -194,7 +194,7 @@ def _few_wanted(backend: Backend, values: Array, probes: Probes) -> _Padded | No
     is_wanted = ((own >= best) & xp.any(is_best, axis=1, keepdims=True)) | (own >= worst)
     is_wanted = is_wanted & padded.is_filled
     counts = backend.to_numpy(backend.count_in_rows(is_wanted))
-    if counts.max() > _MOST_COUNTED:
+    if counts.max() > MOST_COUNTED:
         return None
     order = xp.argsort(backend.cast(~is_wanted, "int8"), axis=1, stable=True)
     order = order[:, : max(int(counts.max()), 1)]

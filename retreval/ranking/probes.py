@@ -1,28 +1,38 @@
-"""The items whose ranks are needed: the relevant, the ignored and the judged ones of each query."""
+"""The items whose ranks are needed: the relevant, the ignored and the judged ones of each query.
+
+A `PairSource` gives a `Listing` of each query's items. `ProbeBuilder` merges the listings of all
+the sources into `GradedProbes`, which a block is ranked and measured with.
+"""
 
 from __future__ import annotations
 
 import math
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..backends import Array, Backend
 from ..backends.budget import cut
-from ..backends.csr import Lists, bounds_of
+from ..backends.csr import Lists, bounds_of, joined_bounds
 from .contract import BEST, EVERY, Depth, Probes
+from .device import MOST_COUNTED
 from .ranking import Facts, Levels, relevant_count
 
+# Merging takes about 60 bytes an entry.
 _MOST_ENTRIES_AT_ONCE = 16_000_000
-
-# About 100 MB a direction.
+# What is merged once and kept takes about 100 MB a direction.
 _MOST_MERGED_PAIRS = 8_000_000
+# Ignored items are set aside if they are this many times the relevant ones,
+_LEAST_IGNORED_A_RELEVANT = 2
+# and each is then compared with no more than this many of those, on average.
+_MOST_COMPARISONS_AN_IGNORED = 3
 
 
 def id_weights(ids: np.ndarray) -> np.ndarray:
@@ -58,6 +68,8 @@ class Listing(NamedTuple):
 
 
 class PairSource(ABC):
+    """Pairs of a query and an item, with their grades if they are a relevance."""
+
     shape: tuple[int, int]
     grade_type = "float64"  # what the caller stored the grades as
     bytes_per_cell = 0  # what `read` takes, at worst, where nothing is kept
@@ -136,135 +148,47 @@ class Kind(IntEnum):
     UNRANKED = 5  # counted as whatever else it is, and then ranked as if it were ignored
 
 
-class Summary(NamedTuple):
-    """What is to be worked out for each query."""
-
-    length: int  # how many items it has
-    id_weights: Array | None  # for each item, a number that stands for its id
-    # If a metric asks: whether the listed items are judged, or all but the pooled ones.
-    judged: Literal["listed", "all"] | None
-
-
-class Merged:
-    def __init__(self, parts: Sequence[tuple[Lists, Kind]], summary: Summary) -> None:
-        """One of the parts is RELEVANT, and only that one has grades."""
-        self._summary, self._backend = summary, parts[0][0].backend
-        counted = sorted((part for part in parts if part[1] != Kind.UNRANKED), key=lambda of: of[1])
-        self._present = {kind for _, kind in counted}
-        self.lists, self.kinds = counted[0][0], None
-        if len(parts) > 1:
-            self._merge([self._entries(*part) for part in counted])
-        if Kind.FILTERED in self._present:
-            self._present.add(Kind.IGNORED)
-            self.kinds = self._backend.mask(self.kinds, self.kinds != int(Kind.FILTERED))
-        relevant, ignored = self._of_kind(Kind.RELEVANT), self._of_kind(Kind.IGNORED)
-        assert relevant is not None
-        self.levels = Levels.of(relevant)
-        self.checksums = self._checksums(relevant, relevant.grades)
-        self.ignored_counts = np.zeros(len(relevant), np.int64)
-        if ignored is not None:
-            self.ignored_counts = np.diff(ignored.bounds)
-            # Scaled, so that ignoring an item does not count as finding it relevant.
-            for name, sums in self._checksums(ignored).items():
-                self.checksums[name] = self.checksums[name] + sums / math.e
-        if summary.judged:
-            self._count_judged(relevant, ignored)
-        if hidden := [lists for lists, kind in parts if kind == Kind.UNRANKED]:
-            own = (self.lists.cells(summary.length), self.kinds, self.lists.grades)
-            self._merge([*(self._entries(lists, Kind.IGNORED) for lists in hidden), own])
-            self.ignored_counts = np.diff(self._select(Kind.IGNORED).bounds)
-
-    def _entries(self, lists: Lists, kind: Kind) -> tuple[Array, Array, Array | None]:
-        kinds = self._backend.full(lists.size, int(kind), "int8")
-        grades = lists.grades if kind == Kind.RELEVANT else None
-        return lists.cells(self._summary.length), kinds, grades
-
-    def _merge(self, parts: Sequence[tuple[Array, Array, Array | None]]) -> None:
-        """From cells, kinds and grades. Of the entries for one pair, the earliest stays."""
-        backend, xp, take = self._backend, self._backend.xp, self._backend.take
-        cells = xp.concat([cells for cells, _, _ in parts])
-        order = xp.argsort(cells, stable=True)
-        order = take(order, backend.runs(take(cells, order))[:-1])
-        grades = None
-        if any(own is not None for _, _, own in parts):
-            filled = [
-                backend.full(of.shape[0], 0.0) if own is None else own for of, _, own in parts
-            ]
-            grades = take(xp.concat(filled), order)
-        shape = (len(self.lists), self._summary.length)
-        self.lists = Lists.from_cells(backend, take(cells, order), grades, shape)
-        self.kinds = take(xp.concat([kinds for _, kinds, _ in parts]), order)
-
-    def _of_kind(self, kind: Kind) -> Lists | None:
-        if kind not in self._present:
-            return None
-        return self.lists if self.kinds is None else self._select(kind)
-
-    def _select(self, kind: Kind) -> Lists:
-        return self.lists.select(self._backend.positions(self.kinds == int(kind)))
-
-    def _count_judged(self, relevant: Lists, ignored: Lists | None) -> None:
-        """The same judgments give the same checksum, whether they are listed or in a matrix."""
-        backend, (length, id_weights, judged) = self._backend, self._summary
-        pooled, name = self._of_kind(Kind.POOLED), "position" if id_weights is None else "id"
-        if judged == "listed":
-            terms = [(relevant, 1), (self._of_kind(Kind.ZERO), 1)]
-        else:
-            items = backend.cast(backend.arange(length), "int32")
-            terms = [(Lists(backend, np.array([0, length]), items), 1), (pooled, -1), (ignored, -1)]
-        counts, sums = np.zeros(len(relevant)), backend.full(len(relevant), 0.0)
-        for lists, sign in terms:
-            if lists is not None:
-                counts += sign * np.diff(lists.bounds)
-                sums = sums + sign * self._checksums(lists)[name]
-        for lists, scale in ((pooled, math.e), (ignored, math.pi)):
-            if lists is not None:
-                sums = sums + self._checksums(lists)[name] / scale
-        self.judged_counts, self.checksums["judged"] = backend.asarray(counts), sums
-
-    def _checksums(self, lists: Lists, grades: Array | None = None) -> dict[str, Array]:
-        """Per query, sums that change with any item or grade."""
-        backend, id_weights = self._backend, self._summary.id_weights
-        sums = {"position": backend.position_checksums(lists.items, grades, lists.offsets)}
-        if id_weights is not None:
-            terms = backend.take(id_weights, lists.items)
-            sums["id"] = backend.segment_sum(
-                terms if grades is None else terms * grades, lists.offsets
-            )
-        return sums
-
-
 @dataclass(eq=False)
 class GradedProbes:
     """A range of queries, ready to be ranked and measured."""
 
     probes: Probes
     # These two stand beside `probes.items`.
-    grades: Array | None  # None where every relevant item has grade 1
-    kinds: Array | None  # int8; None where all are relevant
-    ignored_counts: np.ndarray | None  # for each query: the probes that take no rank
+    grades: Array | None  # float64; None where every relevant item has grade 1
+    kinds: Array | None  # int8, of `Kind`; None where all are relevant
+    ignored_counts: np.ndarray | None  # (queries,): how many of the probes take no rank
     facts: Facts
-    checksums: dict[str, Array]  # for each query; they tell whether two results had one relevance
-    judged_counts: Array | None  # for each query, if a metric reads them
+    checksums: dict[str, Array]  # each (queries,); they tell whether two relevances are one
+    judged_counts: Array | None  # (queries,), if a metric reads them
+    # Ignored items that are no probes. `rank_without` takes them out of the ranks.
+    set_aside: Probes | None = None
 
     def part(self, start: int, stop: int) -> GradedProbes:
+        """A range of the queries."""
         if stop - start == len(self.probes):
             return self
-        counts = None if self.ignored_counts is None else self.ignored_counts[start:stop]
-        return self._of_queries(self.probes.part(start, stop), counts, lambda of: of[start:stop])
+        return self._of_queries(
+            slice(start, stop),
+            choose_probes=lambda probes: probes.part(start, stop),
+            choose=lambda values: values[start:stop],
+        )
 
     def take(self, queries: np.ndarray) -> GradedProbes:
+        """These queries, which may repeat."""
         backend = self.probes.backend
-        counts = None if self.ignored_counts is None else self.ignored_counts[queries]
         chosen = backend.asarray(queries)
         return self._of_queries(
-            self.probes.take(queries), counts, lambda of: backend.take(of, chosen)
+            queries,
+            choose_probes=lambda probes: probes.take(queries),
+            choose=lambda values: backend.take(values, chosen),
         )
 
     def to_depth(self, depth: Depth) -> GradedProbes:
         """With probes that tell the ranker how deep to go."""
         if depth.is_whole or (self.grades is None and depth.to_last is not None):
             return self
+        if self.set_aside is not None and not self.probes.backend.has_cheap_reads:
+            return self  # so few are counted at any depth, and a GPU then need not report how many
         probes = self.facts.kept(depth, lambda: self._probes_to(depth))
         return replace(self, probes=probes)
 
@@ -275,9 +199,10 @@ class GradedProbes:
             to_r = backend.cast(self.facts.known(relevant_count, depth.to_r), "int64")
             depths = xp.maximum(depths, to_r)
             deepest = max(deepest, int(self.facts.highest(relevant_count, depth.to_r)))
-        if deepest and self.ignored_counts is not None:
-            depths = depths + backend.asarray(self.ignored_counts)
-            deepest += int(self.ignored_counts.max())
+        ignored = self.ignored_counts if self.set_aside is None else np.diff(self.set_aside.bounds)
+        if deepest and ignored is not None:
+            depths = depths + backend.asarray(ignored)
+            deepest += int(ignored.max())
         marks = None if depth.is_fixed else self._marks(depth)
         is_ignored = None if self.kinds is None else self.kinds == int(Kind.IGNORED)
         looks_to_first = depth.to_first == {0.0} and depth.to_last is None
@@ -311,56 +236,276 @@ class GradedProbes:
         return marks
 
     def _of_queries(
-        self, probes: Probes, ignored_counts: np.ndarray | None, choose: Callable[[Array], Array]
+        self,
+        queries: slice | np.ndarray,
+        choose_probes: Callable[[Probes], Probes],
+        choose: Callable[[Array], Array],
     ) -> GradedProbes:
-        checksums = {name: choose(sums) for name, sums in self.checksums.items()}
-        return GradedProbes(
-            probes,
-            self.grades,
-            self.kinds,
-            ignored_counts,
-            self.facts.of_queries(choose),
-            checksums,
-            None if self.judged_counts is None else choose(self.judged_counts),
+        return replace(
+            self,
+            probes=choose_probes(self.probes),
+            ignored_counts=None if self.ignored_counts is None else self.ignored_counts[queries],
+            facts=self.facts.of_queries(choose),
+            checksums={name: choose(sums) for name, sums in self.checksums.items()},
+            judged_counts=None if self.judged_counts is None else choose(self.judged_counts),
+            set_aside=None if self.set_aside is None else choose_probes(self.set_aside),
         )
 
 
-def graded_probes(
-    relevant: Listing, others: Sequence[tuple[Listing, Kind]], summary: Summary
-) -> GradedProbes:
-    """Each query's items once."""
-    others = [(listing, kind) for listing, kind in others if listing.counts.any()]
-    listings = [*others, (relevant, Kind.RELEVANT)]
-    examples, classes = shared_classes([listing for listing, _ in listings])
-    sizes = sum(listing.counts[examples] for listing, _ in listings)
-    is_in_place = classes is None and not others
-    at_once = min(8 * relevant.lists.backend.piece_cells, _MOST_ENTRIES_AT_ONCE)
-    parts = []
-    for start, stop in cut(bounds_of(np.asarray(sizes)), at_once):
-        if is_in_place:
-            own = [(relevant.lists.part(start, stop), Kind.RELEVANT)]
+class ProbeBuilder:
+    """Builds the `GradedProbes` of the queries along one axis.
+
+    If every source keeps its lists, all the queries are built at once, as `whole`, which the
+    relevance keeps for the next call. Otherwise each block is `read`, and built in `pieces`.
+    """
+
+    def __init__(
+        self,
+        relevance: PairSource,
+        others: Sequence[tuple[PairSource, Kind]],
+        backend: Backend,
+        axis: int,
+        depth: Depth,
+        item_ids: np.ndarray | None,
+        judged: Literal["listed", "all"] | None = None,
+        may_set_aside: bool = False,
+    ) -> None:
+        """`judged` is given if a metric asks: the listed items are judged, or all but the pooled.
+
+        With `may_set_aside`, ignored items are kept apart from the probes where that is quicker.
+        """
+        self._sources = [relevance, *(source for source, _ in others)]
+        self._kinds = [Kind.RELEVANT, *(kind for _, kind in others)]
+        self._backend = backend
+        self._axis = axis
+        self._length = relevance.shape[1 - axis]
+        self._depth = depth
+        self._judged = judged
+        self._may_set_aside = may_set_aside
+        self._id_weights: Array | None = None  # for each item, a number that stands for its id
+        self.in_threads = all(source.is_read_in_threads(backend) for source in self._sources)
+        self.bounds: np.ndarray | None = None  # the running count of the entries that are known
+        self.bytes_per_cell = 0  # what listing the others takes, at worst
+
+        key = ("probes", backend, axis, bool(others), judged, may_set_aside)
+        had_others, had_ids, whole, bounds = relevance.cache.get(key, (None, None, None, None))
+        has_same_ids = had_ids is item_ids or np.array_equal(had_ids, np.asarray(item_ids))
+        if had_others == tuple(others) and has_same_ids:
+            self.bounds = bounds
         else:
-            own = [(listing.of(examples[start:stop]), kind) for listing, kind in listings]
-        parts.append(Merged(own, summary))
-    backend = relevant.lists.backend
+            if item_ids is not None:
+                self._id_weights = backend.asarray(id_weights(item_ids))
+            if (whole := self._prepare()) is not None:
+                relevance.cache[key] = (tuple(others), item_ids, whole, self.bounds)
+        self.whole: GradedProbes | None = None if whole is None else whole.to_depth(depth)
 
-    def joined(arrays: list[Array]) -> Array:
-        return arrays[0] if len(arrays) == 1 else backend.xp.concat(arrays)
+    def read(self, start: int, stop: int) -> list[Listing]:
+        """Each source's listing of a range of queries."""
+        return [source.read(self._backend, self._axis, start, stop) for source in self._sources]
 
-    lists = relevant.lists if is_in_place else Lists.join([part.lists for part in parts])
-    found = GradedProbes(
-        Probes(backend, lists.bounds, lists.offsets[:-1], lists.items),
-        lists.grades,
-        joined([part.kinds for part in parts]) if others else None,
-        np.concatenate([part.ignored_counts for part in parts]) if others else None,
-        Facts(Levels.join([part.levels for part in parts])),
-        {name: joined([part.checksums[name] for part in parts]) for name in parts[0].checksums},
-        joined([part.judged_counts for part in parts]) if summary.judged else None,
-    )
-    return found if classes is None else found.take(classes)
+    def pieces(
+        self, listings: Sequence[Listing], most_entries: float
+    ) -> Iterator[tuple[int, int, GradedProbes]]:
+        """Ranges of the queries that were `read`, of about so many entries, and their probes."""
+        for start, stop in cut(_running_count(listings), most_entries):
+            graded = self._build([listing.part(start, stop) for listing in listings])
+            yield start, stop, graded.to_depth(self._depth)
+
+    def _prepare(self) -> GradedProbes | None:
+        """The probes of all queries, unless they are not known or would take too much memory."""
+        known = []
+        for source in self._sources:
+            if (listing := source.kept(self._backend, self._axis)) is None:
+                self.bytes_per_cell += source.bytes_per_cell
+            else:
+                known.append(listing)
+        if known:
+            self.bounds = _running_count(known)
+        if len(known) < len(self._sources):
+            return None
+        if len(known) > 1:
+            examples, _ = _shared_classes(known)
+            if sum(listing.counts[examples].sum() for listing in known) > _MOST_MERGED_PAIRS:
+                return None
+        return self._build(known)
+
+    def _build(self, listings: Sequence[Listing]) -> GradedProbes:
+        """From each source's listing. Queries whose lists are all shared are merged once."""
+        used = [
+            (listing, kind)
+            for listing, kind in zip(listings, self._kinds, strict=True)
+            if kind == Kind.RELEVANT or listing.counts.any()
+        ]
+        relevant, backend = listings[0], self._backend
+        examples, classes = _shared_classes([listing for listing, _ in used])
+        sets_aside = self._is_worth_setting_aside(used)
+        sizes = np.sum([listing.counts[examples] for listing, _ in used], axis=0)
+        parts, levels = [], []
+        at_once = min(8 * backend.piece_cells, _MOST_ENTRIES_AT_ONCE)
+        for start, stop in cut(bounds_of(sizes), at_once):
+            lists = []
+            for listing, kind in used:
+                if classes is None and listing.classes is None:
+                    lists.append((listing.lists.part(start, stop), kind))
+                else:
+                    lists.append((listing.of(examples[start:stop]), kind))
+            part, part_levels = self._grade(lists, sets_aside)
+            parts.append(part)
+            levels.append(part_levels)
+        graded = parts[0]
+        if len(parts) > 1:
+            is_unchanged = len(used) == 1 and classes is None
+            graded = _joined(parts, Levels.join(levels), relevant.lists if is_unchanged else None)
+        return graded if classes is None else graded.take(classes)
+
+    def _is_worth_setting_aside(self, used: Sequence[tuple[Listing, Kind]]) -> bool:
+        """Whether comparing the ignored items with the relevant ones beats ranking them."""
+        (relevant, _), *others = used
+        if not self._may_set_aside or not others:
+            return False
+        if any(kind not in (Kind.IGNORED, Kind.FILTERED) for _, kind in others):
+            return False
+        counts, ignored = relevant.counts, sum(listing.counts for listing, _ in others)
+        if not self._backend.has_cheap_reads and counts.max() > MOST_COUNTED:
+            return False
+        total = np.sum(ignored)
+        are_many = total >= _LEAST_IGNORED_A_RELEVANT * counts.sum()
+        return bool(are_many and np.sum(counts * ignored) <= _MOST_COMPARISONS_AN_IGNORED * total)
+
+    def _grade(
+        self, parts: Sequence[tuple[Lists, Kind]], sets_aside: bool
+    ) -> tuple[GradedProbes, Levels]:
+        """The probes of lists that each have one list a query. The first are the relevant."""
+        backend = self._backend
+        merged, kinds, ignored_counts, set_aside = parts[0][0], None, None, None
+        by_kind = {Kind.RELEVANT: merged}
+        if sets_aside:
+            merged, ignored = self._apart(parts)
+            by_kind = {Kind.RELEVANT: merged, Kind.IGNORED: ignored}
+            set_aside = Probes.of(ignored)
+        elif len(parts) > 1:
+            counted = sorted((part for part in parts if part[1] != Kind.UNRANKED), key=itemgetter(1))
+            merged, kinds = self._merge(counted)
+            present = {kind for _, kind in counted}
+            if Kind.FILTERED in present:
+                present = present - {Kind.FILTERED} | {Kind.IGNORED}
+                kinds = backend.mask(kinds, kinds != int(Kind.FILTERED))  # since IGNORED is 0
+            by_kind = {kind: _of_kind(merged, kinds, kind) for kind in present}
+            ignored = by_kind.get(Kind.IGNORED)
+            if hidden := [(lists, Kind.IGNORED) for lists, kind in parts if kind == Kind.UNRANKED]:
+                merged, kinds = self._merge([*hidden, (merged, kinds)])
+                ignored = _of_kind(merged, kinds, Kind.IGNORED)
+            ignored_counts = np.zeros(len(merged), np.int64)
+            if ignored is not None:
+                ignored_counts = np.diff(ignored.bounds)
+
+        relevant = by_kind[Kind.RELEVANT]
+        checksums = self._checksums(relevant, relevant.grades)
+        if Kind.IGNORED in by_kind:
+            # Scaled, so that ignoring an item does not count as finding it relevant.
+            for name, sums in self._checksums(by_kind[Kind.IGNORED]).items():
+                checksums[name] = checksums[name] + sums / math.e
+        judged_counts = None
+        if self._judged:
+            judged_counts, checksums["judged"] = self._count_judged(by_kind)
+        levels = Levels.of(relevant)
+        graded = GradedProbes(
+            probes=Probes.of(merged),
+            grades=merged.grades,
+            kinds=kinds,
+            ignored_counts=ignored_counts,
+            facts=Facts(levels),
+            checksums=checksums,
+            judged_counts=judged_counts,
+            set_aside=set_aside,
+        )
+        return graded, levels
+
+    def _merge(self, parts: Sequence[tuple[Lists, Kind | Array]]) -> tuple[Lists, Array]:
+        """All these lists as one, and each entry's kind. Of those for one pair, the earliest stays.
+
+        A part has one kind, or one an entry. Only relevant entries keep their grades.
+        """
+        backend, xp, take = self._backend, self._backend.xp, self._backend.take
+        cells = xp.concat([lists.cells(self._length) for lists, _ in parts])
+        order = xp.argsort(cells, stable=True)
+        order = take(order, backend.runs(take(cells, order))[:-1])
+        kinds, grades = [], []
+        for lists, kind in parts:
+            is_one_kind = isinstance(kind, Kind)
+            kinds.append(backend.full(lists.size, int(kind), "int8") if is_one_kind else kind)
+            is_graded = not is_one_kind or kind == Kind.RELEVANT
+            grades.append(lists.grades if is_graded else None)
+        merged_grades = None
+        if any(part is not None for part in grades):
+            filled = [
+                backend.full(lists.size, 0.0) if part is None else part
+                for (lists, _), part in zip(parts, grades, strict=True)
+            ]
+            merged_grades = take(xp.concat(filled), order)
+        shape = (len(parts[0][0]), self._length)
+        return (
+            Lists.from_cells(backend, take(cells, order), merged_grades, shape),
+            take(xp.concat(kinds), order),
+        )
+
+    def _apart(self, parts: Sequence[tuple[Lists, Kind]]) -> tuple[Lists, Lists]:
+        """The relevant and the ignored items, with no pair in both."""
+        (relevant, _), *others = parts
+        for lists, kind in others:
+            if kind == Kind.IGNORED:
+                relevant = relevant.without(lists, self._length)
+        ignored = [
+            (lists if kind == Kind.IGNORED else lists.without(relevant, self._length), Kind.IGNORED)
+            for lists, kind in others
+        ]
+        return relevant, ignored[0][0] if len(ignored) == 1 else self._merge(ignored)[0]
+
+    def _count_judged(self, by_kind: dict[Kind, Lists]) -> tuple[Array, Array]:
+        """Each query's number of judged items, and their checksum.
+
+        The same judgments give the same checksum, whether they are listed or in a matrix.
+        """
+        backend, relevant = self._backend, by_kind[Kind.RELEVANT]
+        pooled, ignored = by_kind.get(Kind.POOLED), by_kind.get(Kind.IGNORED)
+        name = "position" if self._id_weights is None else "id"
+        if self._judged == "listed":
+            terms = [(relevant, 1), (by_kind.get(Kind.ZERO), 1)]
+        else:
+            items = backend.cast(backend.arange(self._length), "int32")
+            everything = Lists(backend, np.array([0, self._length]), items)
+            terms = [(everything, 1), (pooled, -1), (ignored, -1)]
+        counts, sums = np.zeros(len(relevant)), backend.full(len(relevant), 0.0)
+        for lists, sign in terms:
+            if lists is not None:
+                counts += sign * np.diff(lists.bounds)
+                sums = sums + sign * self._checksums(lists)[name]
+        for lists, scale in ((pooled, math.e), (ignored, math.pi)):
+            if lists is not None:
+                sums = sums + self._checksums(lists)[name] / scale
+        return backend.asarray(counts), sums
+
+    def _checksums(self, lists: Lists, grades: Array | None = None) -> dict[str, Array]:
+        """Per query, sums that change with any item or grade."""
+        backend = self._backend
+        sums = {"position": backend.position_checksums(lists.items, grades, lists.offsets)}
+        if self._id_weights is not None:
+            terms = backend.take(self._id_weights, lists.items)
+            terms = terms if grades is None else terms * grades
+            sums["id"] = backend.segment_sum(terms, lists.offsets)
+        return sums
 
 
-def shared_classes(listings: Sequence[Listing]) -> tuple[np.ndarray, np.ndarray | None]:
+def _of_kind(lists: Lists, kinds: Array, kind: Kind) -> Lists:
+    return lists.select(lists.backend.positions(kinds == int(kind)))
+
+
+def _running_count(listings: Sequence[Listing]) -> np.ndarray:
+    """How many entries the listings together have before each query, and after the last."""
+    return bounds_of(np.sum([listing.counts for listing in listings], axis=0))
+
+
+def _shared_classes(listings: Sequence[Listing]) -> tuple[np.ndarray, np.ndarray | None]:
     """One query of each class that the listings together tell apart, and each query's class."""
     combined = np.zeros_like(listings[0].counts)
     for listing in listings:
@@ -371,78 +516,28 @@ def shared_classes(listings: Sequence[Listing]) -> tuple[np.ndarray, np.ndarray 
     return examples, combined
 
 
-class Unmerged(NamedTuple):
-    """The lists of a range of queries, whose probes take memory only once they are asked for."""
+def _joined(parts: Sequence[GradedProbes], levels: Levels, lists: Lists | None) -> GradedProbes:
+    """The queries of all the parts. `lists` has their items and grades, if those exist already."""
+    backend, first = parts[0].probes.backend, parts[0]
 
-    listings: list[Listing]
-    merge: Callable[[list[Listing]], GradedProbes]
+    def concat(arrays: Sequence[Array]) -> Array:
+        return None if arrays[0] is None else backend.xp.concat(arrays)
 
-    @property
-    def bounds(self) -> np.ndarray:
-        return bounds_of(np.sum([listing.counts for listing in self.listings], axis=0))
+    def join(probes: Sequence[Probes]) -> Probes:
+        items = concat([part.items for part in probes])
+        return Probes.of(Lists(backend, joined_bounds(probes), items))
 
-    def within(self, start: int, stop: int) -> Unmerged:
-        return Unmerged([listing.part(start, stop) for listing in self.listings], self.merge)
-
-    def merged(self) -> GradedProbes:
-        return self.merge(self.listings)
-
-
-class ProbeReader:
-    def __init__(
-        self,
-        relevance: PairSource,
-        others: Sequence[tuple[PairSource, Kind]],
-        backend: Backend,
-        axis: int,
-        depth: Depth,
-        item_ids: np.ndarray | None,
-        judged: Literal["listed", "all"] | None = None,
-    ) -> None:
-        self._sources = (relevance, *(source for source, _ in others))
-        self._kinds = [kind for _, kind in others]
-        self._backend, self._axis, self._depth = backend, axis, depth
-        self.whole: GradedProbes | None = None  # if it is prepared
-        self.bounds: np.ndarray | None = None  # the running count of the probes that are known
-        self.bytes_per_cell = 0  # what listing the others takes, at worst
-        self.in_threads = all(source.is_read_in_threads(backend) for source in self._sources)
-
-        key = ("probes", backend, axis, bool(others), judged)
-        had_others, had_ids, whole = relevance.cache.get(key, (None, None, None))
-        if had_others != tuple(others) or not (
-            had_ids is item_ids or np.array_equal(had_ids, np.asarray(item_ids))
-        ):
-            weights = None if item_ids is None else backend.asarray(id_weights(item_ids))
-            self._summary = Summary(relevance.shape[1 - axis], weights, judged)
-            if (whole := self._prepare()) is not None:
-                relevance.cache[key] = (tuple(others), item_ids, whole)
-        if whole is not None:
-            self.whole = whole.to_depth(depth)
-            self.bounds = whole.probes.bounds
-
-    def read(self, start: int, stop: int) -> Unmerged:
-        listings = [source.read(self._backend, self._axis, start, stop) for source in self._sources]
-        return Unmerged(listings, lambda parts: self._merge(parts).to_depth(self._depth))
-
-    def _merge(self, listings: list[Listing]) -> GradedProbes:
-        others = list(zip(listings[1:], self._kinds, strict=True))
-        return graded_probes(listings[0], others, self._summary)
-
-    def _prepare(self) -> GradedProbes | None:
-        kept = [source.kept(self._backend, self._axis) for source in self._sources]
-        known = [listing for listing in kept if listing is not None]
-        if known:
-            self.bounds = Unmerged(known, self._merge).bounds
-        if len(known) < len(kept):
-            unknown = (
-                source
-                for source, listing in zip(self._sources, kept, strict=True)
-                if listing is None
-            )
-            self.bytes_per_cell = sum(source.bytes_per_cell for source in unknown)
-            return None
-        if len(known) > 1:
-            examples, _ = shared_classes(known)
-            if sum(listing.counts[examples].sum() for listing in known) > _MOST_MERGED_PAIRS:
-                return None
-        return self._merge(known)
+    counts = [part.ignored_counts for part in parts if part.ignored_counts is not None]
+    set_aside = [part.set_aside for part in parts if part.set_aside is not None]
+    return GradedProbes(
+        probes=join([part.probes for part in parts]) if lists is None else Probes.of(lists),
+        grades=concat([part.grades for part in parts]) if lists is None else lists.grades,
+        kinds=concat([part.kinds for part in parts]),
+        ignored_counts=np.concatenate(counts) if counts else None,
+        facts=Facts(levels),
+        checksums={
+            name: concat([part.checksums[name] for part in parts]) for name in first.checksums
+        },
+        judged_counts=concat([part.judged_counts for part in parts]),
+        set_aside=join(set_aside) if set_aside else None,
+    )
