@@ -80,7 +80,7 @@ def faults_of(graph):
 def test_imports_point_one_way():
     graph = imports()
 
-    assert "retreval.results.report" in graph["retreval.cli.printing"]  # imported only for its type
+    assert "retreval.results.queries" in graph["retreval.cli.output"]
     assert faults_of(graph) == []
 
 

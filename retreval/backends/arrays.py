@@ -71,6 +71,7 @@ def to_numpy(values: Any) -> np.ndarray:
 
 def as_numbers(argument: str, values: Any) -> Array:
     """`values` as an array of real numbers, left in its own library and never copied."""
+    values = _stacked(argument, values)
     library = library_of(values)
     if is_scipy_sparse(values) or (library == "torch" and str(values.layout) != "torch.strided"):
         raise InputError(f"{argument} is sparse, but must be a dense array.")
@@ -84,6 +85,22 @@ def as_numbers(argument: str, values: Any) -> Array:
             "floats of up to 64 bits. Convert it first."
         )
     return values
+
+
+def _stacked(argument: str, values: Any) -> Any:
+    """A list of torch's or cupy's arrays as one, where they live. Anything else is unchanged."""
+    if not isinstance(values, list | tuple) or not values:
+        return values
+    library = library_of(values[0])
+    if library == "numpy" or any(library_of(row) != library for row in values):
+        return values
+    try:
+        return sys.modules[library].stack(list(values))
+    except (ValueError, RuntimeError):
+        raise InputError(
+            f"{argument} is a list of arrays that differ in shape or device. Pass one array, with "
+            "rows of equal length."
+        ) from None
 
 
 def _host_numbers(argument: str, values: Any) -> np.ndarray:

@@ -21,15 +21,17 @@ from ..ranking.contract import WHOLE, NaNScore, Ranks, deepest_of, refuse_nan
 from ..ranking.engine import Engine
 from ..ranking.probes import GradedProbes, Kind, Listing, ProbeBuilder
 from ..ranking.ranking import Ranking, relevant_count
-from ..ranking.reductions import Ties
+from ..ranking.reductions import Reducer, Ties
 from ..ranking.ties import apply_tie_rule, count_tied, surrounded, without_ignored
-from .loop import BlockLoop, nan_error
+from .loop import BlockLoop, nan_error, run_steps
 
 # One block's flat arrays by name, on the backend until they are downloaded. `Job.score` lists them.
 Measured: TypeAlias = dict[str, Array]
 
 # Beyond the engine's own: tie groups' bounds, moved ranks and the metrics' temporaries.
 _BYTES_PER_MOVED_PROBE = 160
+# Averaging over ties in array operations. A kernel takes nothing.
+_BYTES_PER_AVERAGED_PROBE = 110
 # For probes that are not prepared: their items and grades, and sorting those into levels.
 _BYTES_PER_LISTED_PROBE = 64
 # A metric's value for one query, or the few numbers that it is finished from.
@@ -114,7 +116,7 @@ class Job:
         self.judged: Literal["listed", "all"] | None = None
         others = [(inputs.unranked, Kind.UNRANKED)]
         others += [(source, Kind.IGNORED) for source in inputs.ignored]
-        others += [(source, Kind.FILTERED) for source in getattr(inputs, "filtered", ())]
+        others += [(source, Kind.FILTERED) for source in inputs.filtered]
         if self.settings.reads_judgments:
             pooled, zeros = inputs.relevance.pooled(), inputs.relevance.judged_zeros()
             self.judged = "all" if zeros is None else "listed"
@@ -126,8 +128,15 @@ class Job:
         """The working memory that ranking and measuring one probe takes."""
         if self._needs_surroundings:
             return self.engine.bytes_per_probe + 2 * _BYTES_PER_MOVED_PROBE
-        is_plain = self.settings.ties == "first" and not self.other_probes and not self.curves
-        return self.engine.bytes_per_probe + (0 if is_plain else _BYTES_PER_MOVED_PROBE)
+        ties, ranker_bytes = self.settings.ties, self.engine.bytes_per_probe
+        if self.other_probes or self.curves or ties in ("last", "best", "worst"):
+            return ranker_bytes + _BYTES_PER_MOVED_PROBE
+        if ties == "first":
+            return ranker_bytes
+        if any(metric.reads_entries for metric in self.metrics):
+            return ranker_bytes + _BYTES_PER_MOVED_PROBE
+        is_fused = type(self.engine.reducer) is not Reducer
+        return ranker_bytes + (0 if is_fused else _BYTES_PER_AVERAGED_PROBE)
 
     def probes(self, axis: int) -> ProbeBuilder:
         """The builder of the probes of the queries along `axis`."""
@@ -185,7 +194,7 @@ class Job:
         ranking = apply_tie_rule(ranking, rule)
 
         for at, (metric, threshold) in enumerate(zip(self.metrics, self._thresholds, strict=True)):
-            measured[f"metric {at}"] = metric.per_query(
+            measured[f"metric {at}"] = metric.measure(
                 ranking.at_least(threshold) if threshold else ranking
             )
         if self.curves:
@@ -212,7 +221,7 @@ class Job:
         except NaNScore as nan:
             raise nan_error(self.inputs.scores, axis, start, nan) from None
         within_depth, tied = measured["tie counts"].reshape(2, -1).sum(axis=1).tolist()
-        values = [measured[f"metric {at}"] for at, metric in enumerate(self.metrics)]
+        values = [metric.finish(measured[f"metric {at}"]) for at, metric in enumerate(self.metrics)]
         return Tally(
             values=np.array(values),
             checksums={
@@ -274,26 +283,62 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
     def __init__(self, job: Job) -> None:
         super().__init__(job.inputs.scores, job.axes[0], job.engine)
         self._job = job
+        self._inputs = job.inputs  # whose scores shared work may replace
+        self._builders: dict[int, ProbeBuilder] = {}
         self._waiting: list[tuple[int, int, Measured]] = []  # with its axis and first query
         empty = Tally(np.empty((len(job.metrics), 0)), {})
         self._tallies = {axis: [empty] for axis in job.axes}
-        self._held: list[Listing] | None = None  # the strip's lists, if the threads cannot read them
+        self._held: list[Listing] | None = (
+            None  # the strip's lists, if the threads cannot read them
+        )
         self._held_start = 0
 
     def tallies_of(self, shares: list[range], advance: Callable[[int], None]) -> list[Tally]:
         """For each direction, the tally of its share of the queries."""
+        held_bytes = self._share_work(shares, advance)
         for axis, share in zip(self._job.axes, shares, strict=True):
             self.axis = axis
-            self.run(share, advance)
+            if held_bytes is None:
+                self.run(share, advance)
+            else:
+                self.run(
+                    share, memory=max(self.engine.memory - held_bytes, self.engine.memory // 4)
+                )
         with self.engine.active(), np.errstate(all="ignore"):
-            samples = self._download(getattr(self._job.inputs, "sampled_scores", ()))
+            samples = self._download(self._job.inputs.sampled_scores)
         tallies = [Tally.join(parts) for parts in self._tallies.values()]
         tallies[0].sampled_scores = samples
         return tallies
 
+    def _share_work(self, shares: list[range], advance: Callable[[int], None]) -> int | None:
+        """Let the scores serve all blocks at once, if they can. Returns the memory that this holds.
+
+        Embeddings can so rank both directions from one product.
+        """
+        job, engine, inputs = self._job, self.engine, self._inputs
+        counts = [inputs.queries.shape[axis] for axis in job.axes]
+        is_by_id = any(inputs.orders_by_id(axis) for axis in job.axes)
+        if is_by_id or list(map(len, shares)) != counts or not engine.backend.has_cheap_reads:
+            return None
+        with engine.active(), np.errstate(all="ignore"):
+            self._builders = {axis: job.probes(axis) for axis in job.axes}
+            probes = {
+                axis: builder.whole.probes
+                for axis, builder in self._builders.items()
+                if builder.whole is not None and builder.whole.set_aside is None
+            }
+            if len(probes) < len(job.axes):
+                return None
+            shared = inputs.scores.shared_work(probes, ReadPlan(engine, engine.memory))
+            if shared is None:
+                return None
+            run_steps(shared.steps, engine.threads, advance, sum(counts))
+        self._inputs = replace(inputs, scores=shared.scores)
+        return shared.held_bytes
+
     def open(self, memory: int) -> BlockReader:
         job, axis = self._job, self.axis
-        self._probes = probes = job.probes(axis)
+        self._probes = probes = self._builders.get(axis) or job.probes(axis)
         per_probe = job.bytes_per_probe + (0 if probes.whole else _BYTES_PER_LISTED_PROBE)
         listing = probes.bytes_per_cell * job.inputs.queries.shape[1 - axis]
         self.bytes_per_query = _BYTES_PER_VALUE * len(job.metrics)
@@ -301,7 +346,7 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         self.bytes_per_strip_query = 0 if probes.in_threads else listing
         self.bytes_per_counted = [] if probes.bounds is None else [(probes.bounds, per_probe)]
         self.bytes_per_unknown_probe = per_probe if listing else 0
-        return job.inputs.reader(axis, self._read_plan(memory))
+        return self._inputs.reader(axis, self._read_plan(memory))
 
     def _read_plan(self, memory: int) -> ReadPlan:
         job, engine = self._job, self.engine

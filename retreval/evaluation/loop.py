@@ -136,20 +136,19 @@ class BlockLoop(ABC, Generic[Done]):
         self.hold(first, end)
 
         def task(start: int, stop: int) -> Done:
-            with np.errstate(all="ignore"):
-                if held is None:
-                    block = reader.read(start, stop)
-                else:
-                    block = held.part(start - first, stop - first)
-                try:
-                    return self.work(block, start, stop)
-                except NaNScore as nan:
-                    raise nan_error(self.scores, self.axis, start, nan) from None
+            if held is None:
+                block = reader.read(start, stop)
+            else:
+                block = held.part(start - first, stop - first)
+            try:
+                return self.work(block, start, stop)
+            except NaNScore as nan:
+                raise nan_error(self.scores, self.axis, start, nan) from None
 
         if pool is None:
             results = (task(*span) for span in blocks)
         else:
-            futures = [pool.submit(copy_context().run, task, *span) for span in blocks]
+            futures = [pool.submit(copy_context().run, _quietly, task, *span) for span in blocks]
             results = (future.result() for future in futures)
         for (start, stop), done in zip(blocks, results, strict=True):
             self.keep(done)
@@ -253,23 +252,24 @@ def map_blocks(
 
 
 def run_steps(
-    steps: Sequence[Callable[[], None]], threads: int, advance: Callable[[], None]
+    steps: Sequence[Callable[[], None]], threads: int, advance: Callable[[int], None], total: int
 ) -> None:
-    """Call every step, in any order, on threads that each take their own products."""
+    """Call every step, on threads that each take their own products, and advance by `total`."""
+    with ExitStack() as stack:
+        calls: Sequence[Callable[[], object]] = steps
+        if threads > 1:
+            stack.enter_context(one_blas_thread())
+            pool = stack.enter_context(_pool(threads))
+            calls = [pool.submit(copy_context().run, _quietly, step).result for step in steps]
+        for done, call in enumerate(calls):
+            call()
+            advance(total * (done + 1) // len(steps) - total * done // len(steps))
 
-    def task(step: Callable[[], None]) -> None:
-        with np.errstate(all="ignore"):
-            step()
 
-    if threads == 1:
-        for step in steps:
-            task(step)
-            advance()
-        return
-    with one_blas_thread(), _pool(threads) as pool:
-        for future in [pool.submit(copy_context().run, task, step) for step in steps]:
-            future.result()
-            advance()
+def _quietly(function: Callable[..., Done], *arguments: Any) -> Done:
+    """Call a function on a worker's thread, which under numpy 1 has error settings of its own."""
+    with np.errstate(all="ignore"):
+        return function(*arguments)
 
 
 def nan_error(scores: Scores, axis: int, start: int, nan: NaNScore) -> InputError:

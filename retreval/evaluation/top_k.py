@@ -164,7 +164,7 @@ class _Selecting(BlockLoop[Best]):
         self.parts: list[Best] = []
         self._k = min(k, self.scores.longest(axis))
         self._lower_is_better = lower_is_better
-        self._ignored = (*inputs.ignored, *getattr(inputs, "filtered", ()))
+        self._ignored = (*inputs.ignored, *inputs.filtered)
         self._in_threads = all(
             source.is_read_in_threads(engine.backend) for source in self._ignored
         )

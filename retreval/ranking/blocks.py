@@ -149,7 +149,9 @@ def rank_without(
         counts = backend.segment_sum(backend.cast(is_counted, "float64"), pairs.offsets)
         return backend.cast(counts, "int32")
 
-    ahead = count(ignored_scores < probe_scores if lower_is_better else ignored_scores > probe_scores)
+    ahead = count(
+        ignored_scores < probe_scores if lower_is_better else ignored_scores > probe_scores
+    )
     rank, tie_start, tie_size = ranks.rank - ahead, ranks.tie_start - ahead, ranks.tie_size
     is_tied = ignored_scores == probe_scores
     if not backend.has_cheap_reads or backend.xp.any(is_tied):

@@ -384,7 +384,9 @@ class ProbeBuilder:
             by_kind = {Kind.RELEVANT: merged, Kind.IGNORED: ignored}
             set_aside = Probes.of(ignored)
         elif len(parts) > 1:
-            counted = sorted((part for part in parts if part[1] != Kind.UNRANKED), key=itemgetter(1))
+            counted = sorted(
+                (part for part in parts if part[1] != Kind.UNRANKED), key=itemgetter(1)
+            )
             merged, kinds = self._merge(counted)
             present = {kind for _, kind in counted}
             if Kind.FILTERED in present:

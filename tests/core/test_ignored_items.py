@@ -25,7 +25,9 @@ def test_ignored_items_that_beat_or_tie_the_relevant_one_leave_its_rank(engine, 
     ignore = [[True, False, True, False, False, True, True]]
 
     def rank(ties):
-        result = engine.evaluate(scores, [[0, 0, 0, 1, 0, 0, 0]], "mean_rank", ignore=ignore, ties=ties)
+        result = engine.evaluate(
+            scores, [[0, 0, 0, 1, 0, 0, 0]], "mean_rank", ignore=ignore, ties=ties
+        )
         return result["mean_rank"]
 
     assert [rank("first"), rank("last"), rank("average")] == [2, 3, 2.5]
