@@ -1,4 +1,4 @@
-"""Opening what earlier releases pickled: a `Result`, a comparison or a `Relevance`.
+"""Opening what earlier releases pickled: results, comparisons, inputs and ordinal models.
 
 A pickle names its classes by module, and their fields by name. The modules that have gone since
 are made up here when a pickle asks for one, so no other file keeps an old name.
@@ -22,11 +22,13 @@ _VERSION = "0.1.0"  # of every release whose pickles did not say
 _MOVED: dict[str, dict[str, str]] = {
     "ids": {},
     "ids.entries": {"Entries": "old_pickles:_Entries"},
+    "ids.loaded": {"Loaded": "inputs.ids:Loaded", "LoadedColumn": "inputs.ids:LoadedColumn"},
+    "ids.matching": {"Ids": "inputs.ids:Ids"},
     "metrics.average_precision": dict.fromkeys(
-        ["average_precision", "graded_average_precision"], "old_pickles:_Code"
+        ["average_precision", "graded_average_precision"], "old_pickles:_Fields"
     ),
-    "metrics.counts": dict.fromkeys(["precision", "recall"], "old_pickles:_Code"),
-    "metrics.metric": {"Definition": "old_pickles:_Code", "Metric": "metrics.registry:Metric"},
+    "metrics.counts": dict.fromkeys(["precision", "recall"], "old_pickles:_Fields"),
+    "metrics.metric": {"Definition": "old_pickles:_Fields", "Metric": "metrics.registry:Metric"},
     "comparison": {},
     "comparison.paper_table": {
         "PaperTable": "results.paper:PaperTable",
@@ -55,9 +57,16 @@ _MOVED: dict[str, dict[str, str]] = {
     "relevance.labels": {"EqualLabels": "inputs.labels:EqualLabels"},
     "relevance.pairs": {"Pairs": "inputs.pair_sources:Pairs"},
     "relevance.relevance": {"Relevance": "inputs.relevance:Relevance"},
+    "scores": {},
+    "scores.embeddings": {"Embeddings": "inputs.embeddings:Embeddings"},
+    "scores.run": {"Retrieved": "old_pickles:_Fields", "Run": "inputs.run:Run"},
 }
 _MOVED["report"] = {**_MOVED["records.findings"], "Report": "results.report:Report"}
-_MOVED["result"] = {**_MOVED["records.outcome"], "Result": "results.result:Result"}
+_MOVED["result"] = {
+    **_MOVED["records.outcome"],
+    "Result": "results.result:Result",
+    "_Figures": "results.result:_Values",
+}
 
 
 class StandInModules:
@@ -86,6 +95,7 @@ def install() -> None:
 
 
 def _find(home: str) -> Any:
+    """Return what "module:name" names. It is imported only now, so that start-up stays short."""
     module, name = home.split(":")
     return getattr(import_module(f".{module}", __package__), name)
 
@@ -100,8 +110,8 @@ def _migrating(current: type, rebuild: Callable[[State], object]) -> type:
     return type(current.__name__, (current,), {"__setstate__": set_state})
 
 
-class _Code:
-    """A metric's code, which is looked up again by the metric's name."""
+class _Fields:
+    """Stands for a record or a function that has gone. A rebuilder reads the fields, if any."""
 
 
 class _Entries:
@@ -130,6 +140,34 @@ def _result(state: State) -> object:
     )
 
 
+def _values(state: State) -> object:
+    return _find("results.result:_Values")(
+        state["_settings"], state["_figures"], state["_direction"]
+    )
+
+
+def _run(state: State) -> object:
+    renamed = {
+        "scores": "entry_scores",
+        "indices": "entry_items",
+        "item_ids": "gallery_ids",
+        "listed_ids": "entry_ids",
+    }
+    fields = vars(state["_retrieved"]).items()
+    return _find("inputs.run:Run")(**{renamed.get(name, name): value for name, value in fields})
+
+
+def _embeddings(state: State) -> object:
+    (queries, items), (query_ids, item_ids) = state["_sides"], state["ids"]
+    return _find("inputs.embeddings:Embeddings")(
+        queries,
+        None if state["one_set"] else items,
+        state["similarity"],
+        query_ids=query_ids.names,
+        item_ids=item_ids.names,
+    )
+
+
 def _report(state: State) -> object:
     return _find("results.report:Report")(state["_results"], state["_method"], state["_contests"])
 
@@ -151,7 +189,7 @@ def _relevance(state: State) -> object:
         is_qrels=state["_judged_only"],
         sentence_rows=state["sentence_rows"],
         as_run=state.get("_as_scores"),
-        protocol=state.get("_protocol"),
+        protocol="epic" if state["sentence_rows"] is not None else state.get("_protocol"),
     )
 
 
@@ -164,10 +202,13 @@ def _ordinal_regressor(state: State) -> object:
 # The classes whose fields have changed, and what rebuilds each from its old ones.
 _REBUILDERS = {
     "Direction": _direction,
+    "Embeddings": _embeddings,
     "Metric": _metric,
     "OrdinalRegressor": _ordinal_regressor,
     "PaperTable": _paper_table,
     "Relevance": _relevance,
     "Report": _report,
     "Result": _result,
+    "Run": _run,
+    "_Figures": _values,
 }

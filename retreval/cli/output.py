@@ -6,6 +6,7 @@ Results go to stdout, and everything else to stderr.
 from __future__ import annotations
 
 import io
+import json
 import os
 import re
 import tempfile
@@ -58,13 +59,9 @@ _NOT_TABLES = (".json", ".jsonl", ".npy", ".npz", ".pkl", ".pt", ".xlsx", ".parq
 _DOTS_PER_INCH = 150
 _BYTES_TO_TELL_A_KIND = 1 << 16
 
-_JSON_TEXT = rb'"(?:[^"\\]|\\.)*"'
 _RESULT_START = re.compile(rb'\s*\{\s*"format":\s*\d+,\s*"metrics":\s*\{')
 _PER_QUERY_START = re.compile(rb"direction[,\t]query[,\t]")
 _TREC_RUN_START = re.compile(rb"\S+[ \t]+Q0[ \t]+\S+[ \t]+\d+[ \t]+\S+[ \t]+\S+[ \t]*(\r?\n|$)")
-# As `save` writes it: on one line, with scores that have a point or an exponent.
-_JSON_RUN_START = re.compile(rb"\{(%s: \{\}, )*%s: \{%s: -?\d+[.e]" % ((_JSON_TEXT,) * 3))
-_JSON_NUMBER = re.compile(rb'": (-?\d+(?:\.\d+)?(?:e[+-]?\d+)?)(?=[,}])')
 
 
 def tell(kind: str, message: object) -> None:
@@ -205,14 +202,22 @@ def _start(path: Path) -> bytes:
 
 def _is_run(path: Path) -> bool:
     start = _start(path)
-    if not _JSON_RUN_START.match(start):
+    if not start.startswith(b"{"):
         return bool(_TREC_RUN_START.match(start))
-    # Qrels have the same layout, and may write their grades as 1.0. A run is best first, and its
-    # scores are not all grades.
-    lists = [list(map(float, _JSON_NUMBER.findall(part))) for part in start.split(b"{")]
-    scores = {score for listed in lists for score in listed}
-    is_sorted = all(listed == sorted(listed, reverse=True) for listed in lists)
-    return is_sorted and not scores <= {0, 1, 2, 3, 4}
+    try:
+        content = json.loads(path.read_bytes())
+        lists = [list(scores.values()) for scores in content.values()]
+    except (ValueError, AttributeError, RecursionError):
+        return False
+    # Qrels have the same layout, and may write their grades as 1.0. `save` writes one line, with
+    # the best first, and scores that are not all grades.
+    scores = [score for listed in lists for score in listed]
+    return (
+        b"\n" not in start[:-1]
+        and all(type(score) is float for score in scores)
+        and all(listed == sorted(listed, reverse=True) for listed in lists)
+        and not set(scores) <= {0, 1, 2, 3, 4}
+    )
 
 
 def _is_plot(path: Path) -> bool:

@@ -131,7 +131,6 @@ def _settings(signature: str, names: list[str]) -> Settings:
         metrics=parse_metrics(names),
         directions=SIDES if parts["direction"] == "both" else (parts["direction"],),
         ties=parts["ties"],
-        ties_chosen=True,
         empty=parts["empty"],
         missing=parts["missing"],
         exclude_self=_SWITCHES[parts["exclude_self"]],

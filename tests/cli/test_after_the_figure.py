@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from retreval import InputError
+from retreval.cli.output import write_plot
+
 SCORE = "score scores.npy relevance.npy -m MRR"
 
 
@@ -85,3 +88,66 @@ def test_groups_for_one_of_two_directions_get_a_hint_in_flags(shell):
 
     assert "--direction rows" in shell.refuses(f"{line} --direction both")
     assert shell.json(f"{line} --direction rows")["metrics"]["mAP"]["rows"]["groups"] == 2
+
+
+def test_table_takes_copied_numbers_and_a_baseline(shell):
+    shell.succeeds(f"{SCORE} --save old.json")
+    line = "table old.json --baseline old.json --copied Prior"
+
+    table = shell.json(f"{line} MRR=0.7,P(rel=1)@2/rows=0.25")
+
+    assert table["baseline"] == "old"
+    assert [column["figures"]["Prior"]["mean"] for column in table["columns"]] == [0.7, 0.25]
+    assert "such as" in shell.refuses(f"{line} MRR:0.7")
+
+
+@pytest.mark.parametrize(
+    ("flag", "name", "content"),
+    [
+        ("--save", "config.json", '{"format": 2, "lr": 0.1}'),
+        ("--save-run", "qrels-dev.txt", "1 0 a 1"),
+        ("--save-run", "qrels.json", '{"1": {"a": 1}}'),
+        ("--save-run", "qrels.json", '{"1": {"a": 2.0, "b": 1.0}}'),
+        ("--save-run", "config.json", '{"optimizer": {"lr": 0.1}, "name": "ours"}'),
+        ("--per-query", "labels.csv", "query,label"),
+        ("--plot", "paper.pdf", "%PDF-1.5 /Creator (TeX 3.14159) /Creator (Matplotlib v3)"),
+        ("--plot", "logo.svg", "<svg/>"),
+        ("--plot", "photo.png", "pixels"),
+        ("--plot", "photo.jpg", "pixels"),
+    ],
+)
+def test_only_a_file_of_the_kind_written_is_replaced_unless_forced(shell, flag, name, content):
+    Path(name).write_text(content)
+    line = f"{SCORE} {flag} {name}"
+
+    assert "--force" in shell.refuses(line)
+    assert Path(name).read_text() == content
+
+    shell.succeeds(f"{line} --force")
+    assert Path(name).read_bytes() != content.encode()
+    shell.succeeds(line)
+
+
+def test_force_never_replaces_an_input(shell):
+    shell.write("groups.csv", "u", "u", "v")
+
+    assert "is an input" in shell.refuses(f"{SCORE} --by groups.csv --per-query groups.csv --force")
+
+
+@pytest.mark.parametrize("suffix", ["pdf", "png", "svg"])
+def test_a_plot_that_does_not_fit_gives_one_message_and_leaves_no_file(tmp_path, suffix):
+    from matplotlib.figure import Figure
+
+    resource = pytest.importorskip("resource")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    (figure := Figure()).subplots()
+    (folder := tmp_path / "plots").mkdir()
+
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(InputError, match="Cannot write"):
+            write_plot(figure, str(folder / f"out.{suffix}"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    assert not list(folder.iterdir())

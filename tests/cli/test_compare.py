@@ -75,6 +75,8 @@ def test_systems_are_named_by_what_tells_their_paths_apart(paths, names):
         ("compare scores.npy --relevance relevance.npy", "two SCORES files or more"),
         ("compare scores.npy perfect.npy relevance.npy", "--relevance"),
         (f"{COMPARE} --name one", "once for each file"),
+        (f"{COMPARE} --tolerance 0.1", "--fail-if-worse"),
+        (f"{COMPARE} --fail-if-worse --tolerance nan", "0 or more"),
         (f"{COMPARE} --alpha 5", "alpha is 5.0"),
         (f"{COMPARE} narrow.npy", "While scoring narrow.npy: scores has shape (3, 2)"),
     ],
@@ -83,3 +85,41 @@ def test_bad_input_gives_one_message_and_status_2(shell, line, message):
     shell.save(narrow=np.zeros((3, 2)))
 
     assert message in shell.refuses(line)
+
+
+@pytest.mark.parametrize("metric", ["MRR", "mean_rank"])
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("good.npy bad.npy", 3),
+        ("good.npy good.npy", 0),
+        ("bad.npy good.npy", 0),
+        ("bad.npy good.npy --baseline good.npy", 3),
+        ("good.npy bad.npy --tolerance 0.4", 3),
+        ("good.npy bad.npy --tolerance 1", 0),
+        ("good.npy unlucky.npy", 0),
+    ],
+)
+def test_fail_if_worse_exits_with_3_on_a_significant_loss(shell, metric, line, status):
+    good = np.tile([2, 1], (20, 1))
+    shell.save(good=good, bad=-good, unlucky=np.vstack([good[1:], [1, 2]]), grades=good - 1)
+
+    ended = shell.run(f"compare {line} --relevance grades.npy -m {metric} --fail-if-worse")
+
+    assert ended.exit_code == status
+    assert "difference" in ended.stdout
+    assert ("bad.npy loses" in ended.stderr) == (status == 3)
+
+
+def test_by_and_changed_say_where_the_difference_is(shell):
+    shell.write("groups.txt", "u", "v", "v")
+    line = f"{COMPARE} --by groups.txt --changed 1"
+
+    report = shell.json(line)
+    printed = shell.succeeds(f"{line} --plot by.svg").stdout
+
+    by_group = {row["group"]: row["difference"] for row in report["by"]["rows"]}
+    assert by_group == pytest.approx({"u": 0, "v": (2 / 3 + 1 / 2) / 2})
+    assert [row["query"] for row in report["changed"]["rows"][0]["queries"]] == [1]
+    assert "+0.5833" in printed and "+0.6667" in printed
+    assert "v (2)" in Path("by.svg").read_text(encoding="utf-8")

@@ -291,3 +291,86 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_runs_and_qrels_in_place_of_results_get_a_short_message():
+    run = {f"q{at}": FIRST for at in range(1000)}
+
+    with pytest.raises(InputError, match="evaluate each system first") as raised:
+        retreval.compare({"a": run, "b": run}, dict.fromkeys(run, QRELS["q1"]))
+
+    assert len(str(raised.value)) < 300
+
+
+def under(ties, scores, metric="MRR"):
+    return retreval.evaluate([scores], [[0, 1, 0]], metric, ties=ties)
+
+
+@pytest.mark.parametrize("rule", ["first", "last", "best", "worst", "middle"])
+def test_tie_rules_may_differ_where_the_one_not_averaged_had_no_tie(rule):
+    results = {"a": under(rule, [3, 2, 1]), "b": under("average", [2, 2, 1])}
+
+    report = retreval.compare(results)
+
+    assert report.difference("MRR", "b", "a").mean == (1 + 1 / 2) / 2 - 1 / 2
+    assert repr(report).count("direction:rows") == 1
+    assert f"a: ties:{rule}\n  b: ties:average\n" in repr(report)
+    with pytest.raises(InputError, match="'a' has ties that could move"):
+        retreval.compare({"a": under(rule, [2, 2, 1]), "b": under("average", [3, 2, 1])})
+
+
+def test_a_tie_among_other_items_can_move_the_judged_share():
+    run, qrels = {"q": {"a": 3.0, "b": 2.0, "c": 2.0}}, {"q": {"a": 1, "b": 0}}
+    results = {
+        rule: retreval.evaluate(run, qrels, "judged@2", ties=rule) for rule in ("first", "last")
+    }
+
+    assert [result["judged@2"] for result in results.values()] == [1, 0.5]
+    with pytest.raises(InputError, match="differ in ties"):
+        retreval.compare(results)
+
+
+def test_the_directions_take_the_callers_names():
+    results = noisy_systems({"a": 0.3, "b": 0.6}, metrics="mAP", direction="both")
+
+    text = repr(retreval.compare(results, names=("V→T", "T→V")))
+
+    assert "mAP, T→V" in text and "columns" not in text
+    with pytest.raises(InputError, match="two names"):
+        retreval.compare(results, names="VT")
+
+
+@pytest.mark.parametrize("metric", ["MRR", "mean_rank"])
+def test_changed_lists_the_worst_losses_and_then_the_best_gains(metric):
+    old, new = ranked_at([1, 1, 3, 5, 2, 9], metric), ranked_at([2, 8, 3, 4, 3, 1], metric)
+    report = retreval.compare({"old": old, "new": new})
+
+    few, every = (report.changed(metric, "new", "old", n) for n in (1, 10))
+
+    assert few.index.tolist() == [1, 5]
+    assert every.index.tolist() == [1, 0, 4, 5, 3]
+    assert few.loc[1].tolist() == ([1, 1 / 8, -7 / 8] if metric == "MRR" else [1, 8, 7])
+
+
+def test_changed_names_queries_by_id_and_skips_those_that_a_run_lacks():
+    runs = {"a": {"q1": FIRST, "q2": FIRST, "q3": FIRST}, "b": {"q2": SECOND, "q1": FIRST}}
+    results = {n: retreval.evaluate(run, QRELS, "MRR", missing="skip") for n, run in runs.items()}
+
+    changed = retreval.compare(results).changed("MRR", "b", "a")
+
+    assert changed["difference"].to_dict() == {"q2": -0.5}
+
+
+@pytest.mark.parametrize("median", [False, True])
+def test_many_queries_get_the_same_bootstrap_in_chunks(monkeypatch, median):
+    # Sorted, so that a wrong share of draws for each chunk would show.
+    values = np.sort(np.random.default_rng(0).exponential(size=1001))
+    values = np.stack([values, values + np.random.default_rng(1).normal(size=1001)])
+    whole = significance.bootstrap(values, median, seed=0)
+
+    monkeypatch.setattr(significance, "_QUERIES_IN_CACHE", 300)
+    chunked = significance.bootstrap(values, median, seed=1)
+
+    for ours, theirs in zip([*chunked, np.diff(chunked.T)], [*whole, np.diff(whole.T)], strict=True):
+        assert ours.std() == pytest.approx(theirs.std(), rel=0.08)
+        assert ours.mean() == pytest.approx(theirs.mean(), abs=0.12 * theirs.std())

@@ -15,11 +15,11 @@ from retreval import Embeddings, InputError, Relevance, compare, evaluate
 RESULT = evaluate({"a": ["x"], "b": ["y", "x"], "c": ["y"]}, dict.fromkeys("abc", ("x",)), "MRR")
 
 
-def with_ranks(ranks):
+def with_ranks(ranks, metrics="mean_rank"):
     """A result whose `mean_rank` is these, from 1 to 40."""
     scores = np.tile(-np.arange(40.0), (len(ranks), 1))
     scores[:, 0] = 0.5 - np.asarray(ranks)
-    return evaluate(scores, np.eye(1, 40).repeat(len(ranks), 0), "mean_rank")
+    return evaluate(scores, np.eye(1, 40).repeat(len(ranks), 0), metrics)
 
 
 def test_by_equals_pandas_and_pytorch_metric_learning():
@@ -64,6 +64,13 @@ def test_groups_go_by_position_or_by_id(groups):
         ([1, 2], "2 labels, but there are 3"),
         ({"a": 1, "b": 1}, "no label for query 'c'"),
         ([1, None, 2], "query 'b'"),
+        (pd.Series([1, 1, 2], list("xyz")), "none of the queries' ids"),
+        ("verb_class", "the text 'verb_class'"),
+        (7, "is a int"),
+        ([[1], [1, 2], [3]], "several labels"),
+        ([[1, 2], [1, 2], [3, 4]], "several labels"),
+        (pd.Series([[1], [1, 2], [3]], list("abc")), "several labels"),
+        ({"a": {1}, "b": {1}, "c": {2}}, "several labels"),
     ],
 )
 def test_a_query_without_a_group_is_refused(groups, mention):
@@ -126,3 +133,77 @@ def test_results_are_compared_on_the_metrics_that_they_share():
 
     assert report.difference("mAP", "MRR", "P@1").ties == 3
     assert "another system lacks it: P@1" in str(report)
+
+
+def test_a_shuffled_series_of_positions_follows_its_index():
+    groups = pd.Series(list("uuv")).iloc[::-1]
+
+    assert with_ranks([1, 3, 8]).by(groups)["mean_rank"].to_dict() == {"u": 2, "v": 8}
+
+
+ROWS = pd.DataFrame(
+    {"query": [7, 7, 3, 3], "kind": list("uuvv"), "score": [2, 1, 2, 1], "grade": [1, 0, 0, 1]},
+    index=[3, 7, 11, 12],
+)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_after_indexes_a_list_goes_row_by_row(tmp_path, is_saved):
+    result = evaluate(ROWS["score"], ROWS["grade"], "MRR", indexes=ROWS["query"])
+    if is_saved:
+        retreval.save(result, tmp_path / "a.json")
+        result = retreval.load(tmp_path / "a.json")
+
+    for groups in (list("uuvv"), ROWS["kind"], {7: "u", 3: "v"}, pd.Series({7: "u", 3: "v"})):
+        assert result.by(groups)["MRR"].to_dict() == {"u": 1, "v": 0.5}
+    with pytest.raises(InputError, match="label the queries by id"):
+        result.by(["u", "v"])
+    with pytest.raises(InputError, match="rows of query '7' different labels"):
+        result.by(list("uvvv"))
+
+
+@pytest.mark.parametrize(("metric", "average"), [("MRR", np.mean), ("median_rank", np.median)])
+def test_each_groups_interval_agrees_with_scipy(metric, average):
+    ranks, groups = np.random.default_rng(0).integers(1, 40, 200), np.arange(200) % 3
+    result = with_ranks(ranks, metric)
+
+    for group, row in result.by(groups).iterrows():
+        values = result.per_query(metric)[groups == group]
+        theirs = stats.bootstrap((values,), average, method="percentile", random_state=0)
+        assert row[metric] == pytest.approx(average(values))
+        assert [row[f"{metric} low"], row[f"{metric} high"]] == pytest.approx(
+            list(theirs.confidence_interval), abs=0.5 * theirs.standard_error
+        )
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(60) // 4])
+def test_a_reports_groups_equal_comparisons_of_their_queries_alone(clusters):
+    random = np.random.default_rng(0)
+    ranks, groups = random.integers(1, 40, (3, 60)), random.permutation(np.arange(60) % 7)
+
+    def report_on(queries):
+        results = [with_ranks(row[queries], ["MRR", "median_rank"]) for row in ranks]
+        together = None if clusters is None else clusters[queries]
+        return compare(dict(zip("abc", results, strict=True)), groups=together)
+
+    table = report_on(slice(None)).by(groups)
+
+    alone = [report_on(groups == group) for group in range(7)]
+    assert len(table) == 7 * 3 * 2
+    for row in table.itertuples():
+        expected = alone[row.group].difference(row.metric, row.system, row.baseline)
+        assert (row.difference, row.low, row.high) == pytest.approx(
+            (expected.mean, *expected.interval)
+        )
+        assert row.queries == (groups == row.group).sum()
+
+
+def test_a_reports_intervals_cover_the_true_difference_95_times_in_100():
+    random, groups = np.random.default_rng(0), np.arange(500).repeat(60)
+    truth = np.arange(500) % 5 - 2
+    old = random.integers(10, 30, groups.size)
+    new = old + truth[groups] + random.integers(-6, 7, groups.size)
+
+    table = compare({"old": with_ranks(old), "new": with_ranks(new)}).by(groups)
+
+    assert 0.92 < ((table["low"] <= truth) & (truth <= table["high"])).mean() < 0.975

@@ -97,3 +97,91 @@ def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
 
     with pytest.raises(InputError, match=r'pip install "\.\[plot\]"'):
         plots.summary(retreval.evaluate(SCORES, RELEVANCE, "mAP"))
+
+
+def losing_on_cut():
+    relevance = [[1, 0]] * 4
+    old = retreval.evaluate([[1, 2], [1, 2], [2, 1], [2, 1]], relevance, "MRR")
+    new = retreval.evaluate([[2, 1], [1, 2], [1, 2], [1, 2]], relevance, "MRR")
+    return retreval.compare({"old": old, "new": new})
+
+
+def test_groups_draws_a_reports_differences_with_the_worst_first():
+    axes = panels(plots.groups(losing_on_cut().by(["add", "add", "cut", "cut"])))["MRR"]
+
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["cut (2)", "add (2)"]
+    assert list(axes.lines[0].get_xdata()) == [-0.5, 0.25]
+
+
+def test_plots_take_names_for_the_directions():
+    result = retreval.evaluate(SCORES, RELEVANCE, "mAP", direction="both", curves=True)
+    names = ("V→T", r"$\oops$")
+    report = retreval.compare({"a": result, "b": result}, names=names)
+
+    for figure in (plots.summary(result, names), plots.differences(report)):
+        panels(figure)
+        assert figure.legends[0].get_texts()[0].get_text().strip() == "V→T"
+    assert "Hit in the top k, V→T" in panels(plots.curves({"a": result}, names))
+
+
+WITH_CURVES = retreval.evaluate(SCORES, RELEVANCE, "mAP", curves=True)
+
+
+@pytest.mark.parametrize(
+    ("plot", "arguments", "count"),
+    [
+        (plots.summary, [WITH_CURVES], 3),
+        (plots.curves, [{"a": WITH_CURVES}], 2),
+        (plots.groups, [WITH_CURVES.by([1, 2])], 1),
+        (plots.groups, [losing_on_cut().by([1, 1, 2, 2])], 1),
+        (plots.differences, [losing_on_cut()], 1),
+        (plots.ranking, [retreval.explain([[2, 1]], [[1, 0]], 0), np.zeros((2, 4, 4))], 3),
+    ],
+)
+def test_each_plot_draws_into_the_users_axes_or_figure(plot, arguments, count):
+    from matplotlib.figure import Figure
+
+    with_axes, with_parts = Figure(), Figure()
+    *given, other = with_axes.subplots(count + 1)
+    left, right = with_parts.subfigures(1, 2)
+
+    assert plot(*arguments, ax=given if count > 1 else given[0]) is with_axes
+    assert plot(*arguments, figure=right) is with_parts
+
+    assert all(axes.get_title() for axes in given) and not other.has_data()
+    assert (len(left.axes), len(right.axes)) == (0, count)
+    with pytest.raises(InputError, match=f"has {count} panel"):
+        plot(*arguments, ax=[*given, other])
+
+
+def test_ranking_shows_each_systems_pictures_framed_by_relevance():
+    systems = {"old": [[3, 2, 1]], r"$\oops$": [[1, 2, 3]]}
+    explained = retreval.explain(systems, [[1, 0, 0]], 0, k=1, side_by_side=True)
+    items = [np.full((3, 5, 6), at / 10) for at in range(3)]  # with the channels first
+
+    figure = plots.ranking(explained, ([np.ones((2, 2))], items))
+
+    panels(figure)
+    drawn = [axes for axes in figure.axes if axes.images]
+    assert [axes.get_title() for axes in drawn] == ["query", "rank 1", "query", "rank 1", "rank 3"]
+    assert [axes.images[0].get_array().max() for axes in drawn] == [1, 0, 1, 0.2, 0]
+    hit, miss, late_hit = (drawn[at].spines["top"].get_edgecolor() for at in (1, 3, 4))
+    assert hit == late_hit != miss
+
+
+def test_ranking_reads_files_by_id_and_names_one_that_is_missing(tmp_path):
+    from PIL import Image
+
+    explained = retreval.explain({"q": {"a": 1.0}}, {"q": {"b": 1}}, "q")
+    Image.new("RGB", (900, 300), "red").save(tmp_path / "a.png")
+    paths = {"a": tmp_path / "a.png", "b": str(tmp_path / "a.png")}
+
+    assert list(panels(plots.ranking(explained, paths))) == ["query", "rank 1", "not retrieved"]
+    for images, mention in [
+        ({"a": paths["a"]}, "no picture of 'b'"),
+        (list(paths.values()), "no picture of 'a'"),
+        (lambda name: tmp_path / f"{name}.png", r"b\.png: No such file"),
+        ({"a": 5, "b": 5}, "must be a path"),
+    ]:
+        with pytest.raises(InputError, match=mention):
+            plots.ranking(explained, images)

@@ -111,3 +111,22 @@ def test_any_damage_is_refused_or_harmless(tmp_path_factory, data, junk):
     else:
         assert result == inputs.result()
         assert "mAP" in str(result)
+
+
+def test_a_run_shallower_than_a_cutoff_says_so_also_when_reopened(tmp_path):
+    shallow, enough = (retreval.evaluate(inputs.RUN, inputs.QRELS, ["MRR", k]) for k in ("P@4", "P@3"))
+    retreval.save(shallow, tmp_path / "a.json")
+
+    for result in (shallow, retreval.load(tmp_path / "a.json")):
+        assert "the run is only 3 deep, short of the cutoff of P@4" in str(result)
+    assert "deep" not in str(enough)
+
+
+def test_junk_shows_in_the_signature_and_is_kept(tmp_path):
+    relevance = retreval.Relevance.from_labels([7], [-1, 7, 3], cameras=([1], [2, 2, 2]))
+    retreval.save(retreval.evaluate([[3, 2, 1]], relevance, protocol="reid"), tmp_path / "a.json")
+
+    result = retreval.load(tmp_path / "a.json")
+
+    assert "|junk:-1|" in result.signature
+    assert result["mAP"] == 1

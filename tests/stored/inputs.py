@@ -47,6 +47,37 @@ def relevances():
     }
 
 
+def others():
+    return {
+        "run": retreval.Run.from_dict(RUN),
+        "top": retreval.top_k(SCORES, 2),
+        "embeddings": retreval.Embeddings(SCORES, np.eye(4), "dot", list("abc"), list("wxyz")),
+        "loaded": retreval.Loaded(SCORES, np.array(list("abc"), object)),
+        "rows": result().rows,
+        "table": retreval.table({"ours": result()}),
+    }
+
+
+def with_ties():
+    """By name, results under the release's default rules. The last item is the relevant one."""
+    grades = [[0, 0, 0, 1]]
+    run = {"q1": {"d1": 2.0, "d2": 1.0, "d3": 1.0}, "q2": {"d3": 1.0, "d1": 3.0}}
+    vectors = retreval.Embeddings([[1.0]], [[4.0], [2.0], [1.0], [2.0]], "dot")
+    return {
+        "untied": retreval.evaluate([[4, 4, 1, 2]], grades, "MRR"),
+        "tied": retreval.evaluate([[4, 2, 1, 2]], grades, "MRR"),
+        "tied_beyond_cutoff": retreval.evaluate([[4, 3, 2, 2]], grades, "hit@2"),
+        "tied_across_cutoff": retreval.evaluate([[4, 2, 1, 2]], grades, "hit@2"),
+        "vectors_tied_across_cutoff": retreval.evaluate(vectors, grades, "hit@2"),
+        "run_untied": retreval.evaluate(RUN, QRELS, "MRR"),
+        "run_tied": retreval.evaluate(run, QRELS, "nDCG"),
+        "run_tied_under_trec": retreval.evaluate(run, QRELS),
+        "run_with_empty_query": retreval.evaluate(RUN, QRELS | {"q2": {"d3": 0}}, "MRR"),
+    }
+
+
 if __name__ == "__main__":
-    for make in (result, run_result, comparison, relevances):
+    for make in (result, run_result, comparison, relevances, others):
         Path(sys.argv[1], f"{make.__name__}.pkl").write_bytes(pickle.dumps(make(), 4))
+    for name, saved in with_ties().items():
+        retreval.save(saved, Path(sys.argv[1], f"{name}.json"))
