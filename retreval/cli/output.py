@@ -216,7 +216,7 @@ def _is_run(path: Path) -> bool:
         b"\n" not in start[:-1]
         and all(type(score) is float for score in scores)
         and all(listed == sorted(listed, reverse=True) for listed in lists)
-        and not set(scores) <= {0, 1, 2, 3, 4}
+        and not set(scores) <= set(range(6))
     )
 
 

@@ -151,9 +151,7 @@ def _explanation(
         position = explainers[side].position(query)
         ids = result.queries.ids(side)
         name = position if ids is None else ids[position]
-        k = flags["depth"] or _EXPLAINED_DEPTH
-        ranked = explainers[side].ranked(position)
-        ranked = Ranked(*(field[ranked.shown(k)] for field in ranked))
+        ranked = explainers[side].ranked(position, flags["depth"] or _EXPLAINED_DEPTH)
         items = _items(ranked, narrations)
         data[side] = {"query": name, "items": items}
         said = f" ({narrations[str(name)]})" if narrations else ""

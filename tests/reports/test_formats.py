@@ -32,7 +32,7 @@ def assert_holds(found, expected):
 
 
 def test_result_json_keeps_format_1():
-    result = retreval.evaluate(SCORES, RELEVANCE, "MRR", kernel="sort")
+    result = retreval.evaluate(SCORES, RELEVANCE, "MRR", ties="first", kernel="sort")
 
     assert_holds(json.loads(result.render("json")), stored("result_format_1.json"))
 

@@ -371,6 +371,8 @@ def test_many_queries_get_the_same_bootstrap_in_chunks(monkeypatch, median):
     monkeypatch.setattr(significance, "_QUERIES_IN_CACHE", 300)
     chunked = significance.bootstrap(values, median, seed=1)
 
-    for ours, theirs in zip([*chunked, np.diff(chunked.T)], [*whole, np.diff(whole.T)], strict=True):
+    for ours, theirs in zip(
+        [*chunked, np.diff(chunked.T)], [*whole, np.diff(whole.T)], strict=True
+    ):
         assert ours.std() == pytest.approx(theirs.std(), rel=0.08)
         assert ours.mean() == pytest.approx(theirs.mean(), abs=0.12 * theirs.std())

@@ -76,7 +76,7 @@ def at_ranks(ranks, metrics=("MRR", "mean_rank"), items=10):
     ],
 )
 def test_results_of_different_queries_or_relevance_need_accepting(results):
-    with pytest.raises(InputError, match='different relevance.*accept="different-queries"'):
+    with pytest.raises(InputError, match=r'different relevance.*accept="different-queries"'):
         table(results)
 
     assert table(results, accept="different-queries").to_dict()["systems"] == list(results)

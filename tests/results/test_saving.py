@@ -114,7 +114,9 @@ def test_any_damage_is_refused_or_harmless(tmp_path_factory, data, junk):
 
 
 def test_a_run_shallower_than_a_cutoff_says_so_also_when_reopened(tmp_path):
-    shallow, enough = (retreval.evaluate(inputs.RUN, inputs.QRELS, ["MRR", k]) for k in ("P@4", "P@3"))
+    shallow, enough = (
+        retreval.evaluate(inputs.RUN, inputs.QRELS, ["MRR", k]) for k in ("P@4", "P@3")
+    )
     retreval.save(shallow, tmp_path / "a.json")
 
     for result in (shallow, retreval.load(tmp_path / "a.json")):
