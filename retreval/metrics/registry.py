@@ -270,10 +270,6 @@ class Metric:
         vars(self).update(state, definition=DEFINITIONS[state["definition"]])
 
     @property
-    def averages_ties(self) -> bool:
-        return True
-
-    @property
     def takes_middle(self) -> bool:
         """Whether `ties="middle"` is defined for it."""
         return self.definition.reads_first_group

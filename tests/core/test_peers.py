@@ -9,6 +9,7 @@ from pytorch_metric_learning.utils.accuracy_calculator import AccuracyCalculator
 from pytorch_metric_learning.utils.inference import CustomKNN
 from sklearn import metrics
 
+import retreval
 from retreval import Embeddings, Relevance
 
 
@@ -62,6 +63,37 @@ def test_pytrec_eval(engine, distinct_scores):
     for measure, name in names.items():
         expected = [theirs.get(query, {}).get(measure, np.nan) for query in result.row_ids]
         np.testing.assert_allclose(result.per_query(name), expected, atol=1e-12, err_msg=name)
+
+
+TREC_NAMES = [
+    *("map", "map_cut_5", "ndcg", "ndcg_cut_5", "P_5", "recall_10", "Rprec", "recip_rank"),
+    *("success_1", "success_5", "bpref", "infAP"),
+]
+
+
+@pytest.mark.parametrize(
+    "names", [None, TREC_NAMES, *([name] for name in TREC_NAMES)], ids=lambda names: str(names)[:16]
+)
+def test_a_run_against_qrels_has_pytrec_evals_values_whichever_metrics_are_named(names):
+    random = np.random.default_rng(0)
+
+    def listed(most, low, high):
+        documents = random.permutation(40)[: random.integers(1, most)]
+        return {f"d{document}": int(random.integers(low, high)) for document in documents}
+
+    run = {f"q{query}": listed(30, 0, 4) for query in range(30)}  # ties nearly everywhere
+    qrels = {f"q{query}": listed(15, -1, 1 if query % 5 == 0 else 4) for query in range(3, 34)}
+    qrels["q5"] = dict.fromkeys(run["q5"], 0)
+    measures = names or ["map", "ndcg_cut_10", "P_10", "recall_1000", "recip_rank"]
+    theirs = pytrec_eval.RelevanceEvaluator(qrels, set(measures)).evaluate(run)
+
+    result = retreval.evaluate(run, qrels, names)
+
+    assert "q5" in theirs
+    for measure in measures:
+        ours = dict(zip(result.row_ids, result.per_query(measure), strict=True))
+        expected = {query: values[measure] for query, values in theirs.items()}
+        assert {query: ours[query] for query in theirs} == pytest.approx(expected), measure
 
 
 def test_pytorch_metric_learning(engine):
