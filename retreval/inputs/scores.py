@@ -32,7 +32,7 @@ _BYTES_PER_CELL = 16
 
 
 class ReadPlan(NamedTuple):
-    """What will be asked of the blocks."""
+    """What will be asked of the blocks. With no `depth` or `most_probes`, they hold whole rows."""
 
     engine: Engine
     memory: int
@@ -42,6 +42,8 @@ class ReadPlan(NamedTuple):
 
 
 class BlockReader(NamedTuple):
+    """How a source's blocks are read, and what that costs in memory."""
+
     read: Callable[[int, int], Block]  # a range of queries
     bytes_per_query: int = 0  # what reading takes; 0 where a block is a view
     # If not, `read` is called on the caller's thread, and the threads share out what it returns.
@@ -69,12 +71,15 @@ class Row(NamedTuple):
 
 
 class Scores(ABC):
+    """A (queries, items) matrix of scores that is read in blocks, and need never exist whole."""
+
     shape: tuple[int, int]
     ids: tuple[Ids, Ids] = NO_IDS
     rescoring: str | None = None  # what was done to the model's scores, for the signature
     one_set = False  # the queries are also the items
     is_run = False  # each row lists its own items, so there are no columns to rank
     is_similarity = False  # higher is better by definition
+    holds_rows = False  # every block is a `HeldBlock`, whatever the `ReadPlan` says
     # Which of the underlying rows and columns are used, in order. None: all, as they stand.
     picks: tuple[np.ndarray | None, ...] = (None, None)
 
@@ -136,11 +141,9 @@ class Scores(ABC):
                 continue
             earlier, ids[axis] = picks[axis], ids[axis].take(wanted)
             shape[axis], picks[axis] = len(wanted), wanted if earlier is None else earlier[wanted]
-        selected.shape, selected.picks, selected.ids = (
-            (shape[0], shape[1]),
-            tuple(picks),
-            (ids[0], ids[1]),
-        )
+        selected.shape = (shape[0], shape[1])
+        selected.picks = tuple(picks)
+        selected.ids = (ids[0], ids[1])
         return selected
 
     def in_order_of(self: Self, ids: tuple[Ids, Ids], owners: tuple[str, str]) -> Self:
@@ -173,6 +176,10 @@ class Scores(ABC):
 
 
 class Matrix(Scores):
+    """An array of any library, a mapped file or a data frame, which is never copied whole."""
+
+    holds_rows = True
+
     def __init__(
         self, values: Any, argument: str = "scores", axes: str = "(queries, items)"
     ) -> None:
@@ -186,23 +193,24 @@ class Matrix(Scores):
         return self.values
 
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
-        size = self.values.dtype.itemsize * self.shape[1 - axis]
-        copies = 2 * any(picked is not None for picked in self.picks)
+        row_bytes = self.values.dtype.itemsize * self.shape[1 - axis]
 
         def read(start: int, stop: int) -> MatrixBlock:
             return MatrixBlock(self.rows(axis, start, stop))
 
         def download(start: int, stop: int) -> MatrixBlock:
-            # In the order of its memory, so that one wide strip of a file takes whole pages.
-            values = to_numpy(self.rows(axis, start, stop))
-            return MatrixBlock(np.array(values) if is_host else values)
+            return MatrixBlock(to_numpy(self.rows(axis, start, stop)))
 
-        is_host = device_of(self.values) == "cpu"
-        if (not is_host and not read_plan.engine.backend.on_gpu) or self._crosses_a_large_file(
-            axis, read_plan.memory
-        ):
-            return BlockReader(download, 2 * size, in_threads=False)
-        return BlockReader(read, copies * size)
+        def load(start: int, stop: int) -> MatrixBlock:
+            # In the order of its memory, so that one wide strip of a file takes whole pages.
+            return MatrixBlock(np.array(self.rows(axis, start, stop)))
+
+        if not read_plan.engine.backend.reads(self.values):
+            return BlockReader(download, 2 * row_bytes, in_threads=False)
+        if self._crosses_a_large_file(axis, read_plan.memory):
+            return BlockReader(load, 2 * row_bytes, in_threads=False)
+        is_selected = any(picked is not None for picked in self.picks)
+        return BlockReader(read, 2 * row_bytes if is_selected else 0)
 
     def rows(self, axis: int, start: int, stop: int) -> Array:
         """(queries, items): a view, unless rows or columns were selected."""
@@ -210,13 +218,12 @@ class Matrix(Scores):
         if self.picks[0] is None and self.picks[1] is None:
             return values if stop - start == values.shape[0] else values[start:stop]
         queries, items = self.pick(axis, start, stop), self.pick(1 - axis, 0, self.shape[1 - axis])
-        return (
-            take_cells(self.values, items, queries).T
-            if axis
-            else take_cells(values, queries, items)
-        )
+        if axis:
+            return take_cells(self.values, items, queries).T
+        return take_cells(values, queries, items)
 
     def _crosses_a_large_file(self, axis: int, memory: int) -> bool:
+        """Whether each query along `axis` would touch every page of a large mapped file."""
         owner = values = self.values
         while isinstance(owner, np.ndarray):
             owner = owner.base
@@ -228,14 +235,12 @@ class Matrix(Scores):
 
 
 def _refuse_a_column_of_ids(argument: str, table: Any) -> None:
-    """It would be ranked as one more item, or taken for one more dimension."""
-    names = (
-        table.column_ids
-        if isinstance(table, Loaded)
-        else table.columns
-        if is_frame(table)
-        else None
-    )
+    """Refuse a column named like ids, which would count as one more item or dimension."""
+    names = None
+    if isinstance(table, Loaded):
+        names = table.column_ids
+    elif is_frame(table):
+        names = table.columns
     for name in [] if names is None or len(names) < 2 else list(names[:3]):
         if folded(name) in _ID_COLUMNS:
             raise InputError(
@@ -270,6 +275,8 @@ class BlockScores(Scores):
     >>> evaluate(nearness, np.eye(4), "MRR")["MRR"]
     1.0
     """
+
+    holds_rows = True
 
     def __init__(
         self,

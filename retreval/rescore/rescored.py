@@ -47,6 +47,7 @@ class Rescored(Scores):
     """Scores that a formula makes of a source's, block by block. A subclass gives `_formula`."""
 
     is_similarity = True
+    holds_rows = True
 
     def __init__(self, source: Scores, name: str, **parameters: float) -> None:
         self._source = source
