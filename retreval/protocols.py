@@ -57,7 +57,6 @@ class Settings:
     judged_only: bool = False
     junk: bool = False  # items labelled −1 took no rank
     version: str | None = None  # of the release that gave a result which was loaded from a file
-    ties_chosen: bool = True
 
     @property
     def distinct_metrics(self) -> list[Metric]:

@@ -70,7 +70,7 @@ def result_of(
     lacking = [
         metric
         for metric in settings.distinct_metrics
-        if any(math.isnan(direction.figures[metric]) for direction in directions.values())
+        if any(math.isnan(direction.values[metric]) for direction in directions.values())
     ]
     if lacking:
         warn(
