@@ -41,7 +41,7 @@ def rescored(evaluate, points, labels):
     return [evaluate(scores, relevance, "mAP", direction="both")["mAP"] for scores in methods]
 
 
-def in_batches(rows, padded):
+def in_batches(rows, with_positions):
     """mAP from scores, from flat scores and from embeddings, each as compute and result give it."""
     points, labels = make_data()
     scores, hits = points @ points.T, labels[:, None] == labels
@@ -52,7 +52,7 @@ def in_batches(rows, padded):
     ]
     for batch in rows.split(7) if len(rows) else []:
         cells = batch[:, None] * 50 + torch.arange(50)
-        places, flat_places = (batch, cells) if padded else (None, None)
+        places, flat_places = (batch, cells) if with_positions else (None, None)
         metrics[0].update(scores[batch], hits[batch], positions=places)
         metrics[1].update(scores[batch], hits[batch], cells // 50, positions=flat_places)
         metrics[2].update(points[batch], labels=labels[batch], positions=places)
@@ -81,8 +81,11 @@ def work(rank):
     return {
         "figures": score(distributed.evaluate, *gathered),
         "rescored": rescored(distributed.evaluate, points, labels),
-        "padded batches": in_batches(mine, padded=True),
-        "uneven batches": in_batches(torch.arange(50).tensor_split([41, 41])[rank], padded=False),
+        "padded batches": in_batches(mine, with_positions=True),
+        "padded batches without positions": in_batches(mine, with_positions=False),
+        "uneven batches": in_batches(
+            torch.arange(50).tensor_split([41, 41])[rank], with_positions=False
+        ),
         "uneven": distributed.gather(halves, uneven).tolist(),
         "one query": distributed.evaluate([[2, 1]], [[0, 1]], "MRR")["MRR"],
         "nan": failure(lambda: distributed.evaluate(late_nan, np.eye(6), "mAP")),

@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import subprocess
@@ -48,10 +49,13 @@ def test_rescored_scores_give_one_processs_figures(ranks):
     assert [found["rescored"] for found in ranks] == [pytest.approx(alone, abs=1e-12)] * 3
 
 
-@pytest.mark.parametrize("case", ["padded batches", "uneven batches"])
+@pytest.mark.parametrize(
+    "case", ["padded batches", "padded batches without positions", "uneven batches"]
+)
 def test_batches_on_three_processes_give_the_figure_of_the_whole(ranks, case):
     points, labels = distributed_worker.make_data()
-    whole = retreval.evaluate(points @ points.T, labels[:, None] == labels, "mAP")["mAP"]
+    inputs = (points @ points.T, labels[:, None] == labels, "mAP")
+    whole = retreval.evaluate(*inputs, exclude_self=False)["mAP"]
 
     assert [found[case] for found in ranks] == [pytest.approx([whole] * 6, abs=1e-12)] * 3
 
@@ -72,6 +76,10 @@ def test_uneven_and_empty_shards_are_gathered_in_order(ranks):
 )
 def test_what_fails_on_one_rank_fails_on_all(ranks, case, mention):
     assert all(mention in found[case] for found in ranks)
+
+
+def test_it_takes_the_arguments_of_evaluate():
+    assert inspect.signature(retreval.distributed.evaluate) == inspect.signature(retreval.evaluate)
 
 
 def test_without_a_process_group_one_process_does_it_all():

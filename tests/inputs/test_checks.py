@@ -76,7 +76,7 @@ def test_lists_that_are_each_one_tie_are_refused_against_qrels(form):
     scores = form(pd.DataFrame(0.5, list("pqrst"), list("abcdefghiz")))
     qrels = {query: {"z": 1} for query in "pqrst"}
 
-    with pytest.raises(InputError, match='same score.*ties="average"'):
+    with pytest.raises(InputError, match=r'same score.*ties="average"'):
         evaluate(scores, qrels, "MRR")
     assert value(scores, qrels, "MRR", protocol="trec") == 1
     assert value(scores, qrels, "MRR", ties="average") == pytest.approx(harmonic_mean_rank(10))
@@ -123,7 +123,7 @@ def test_dual_softmax_refuses_scores_that_are_not_positive():
     vectors, _ = clustered(np.random.default_rng(0))
 
     for scores in (Embeddings(*vectors, "euclidean"), -cdist(*vectors)):
-        with pytest.raises(InputError, match='0 or less.*accept="negative-scores"'):
+        with pytest.raises(InputError, match=r'0 or less.*accept="negative-scores"'):
             dual_softmax(scores, 0.1)
         assert dual_softmax(scores, 0.1, accept="negative-scores").shape == (60, 300)
     assert dual_softmax(Embeddings(*vectors), 0.1).shape == (60, 300)
@@ -199,7 +199,7 @@ def test_padding_among_flat_grades_is_refused():
 def test_metrics_of_judged_items_need_one_that_is_not_relevant(options):
     inputs = ({"q": ["x", "a"]}, {"q": {"a": 1}})
 
-    with pytest.raises(InputError, match="no judged non-relevant|No query has a judged"):
+    with pytest.raises(InputError, match="No query has a judged"):
         evaluate(*inputs, **options)
     assert list(evaluate(*inputs, **options, accept="no-non-relevant").values()) == [1]
 
@@ -209,7 +209,7 @@ def test_item_numbers_are_refused_but_play_counts_pass():
     found, true = (np.array([rng.permutation(9999)[:10] for _ in range(30)]) for _ in range(2))
     plays = rng.integers(50, 5000, (30, 10))
 
-    with pytest.raises(InputError, match="from_topk.*from_lists"):
+    with pytest.raises(InputError, match=r"from_topk.*from_lists"):
         evaluate(found, true, "recall@10")
     assert value(rng.random((30, 10)), plays, "recall@10") == 1
     assert value(plays, plays, "nDCG") == pytest.approx(1)
@@ -269,7 +269,7 @@ def test_documents_in_another_spelling_are_refused(spell, as_gallery):
     qrels = {f"q{number}": {number} for number in range(1, 111)}
     inputs = (scores if as_gallery else top_k(scores, 3).to_dict(), qrels, "hit@1")
 
-    with pytest.raises(InputError, match='document.*accept="similar-ids"'):
+    with pytest.raises(InputError, match=r'document.*accept="similar-ids"'):
         evaluate(*inputs)
     assert evaluate(*inputs, accept="similar-ids")["hit@1"] <= 0.1
 

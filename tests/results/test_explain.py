@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import rankdata
 
-from retreval import BlockScores, Embeddings, InputError, evaluate, explain
+from retreval import BlockScores, Embeddings, InputError, Relevance, evaluate, explain
 
 
 def test_the_top_and_then_the_best_relevant_items_beyond():
@@ -45,6 +47,59 @@ def test_its_ranks_are_those_that_evaluate_used(seed, ties, form):
     assert len(found) == 12 - ignored[2].sum()
     gain = (found["grade"] / np.log2(found["rank"] + 1)).sum()
     assert gain == pytest.approx(evaluate(source, relevance, **options).per_query("DCG")[2])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 4), st.sampled_from([3, 12, 500]))
+def test_a_few_items_have_the_ranks_that_scipy_gives_them(seed, k, levels):
+    random = np.random.default_rng(seed)
+    scores, grades = random.integers(levels, size=(1, 60)), random.random((1, 60)) < 0.2
+    ignored = random.random(60) < 0.2
+    ranks = np.full(60, np.nan)
+    ranks[~ignored] = rankdata(-scores[0, ~ignored])
+
+    found = explain(scores, grades, 0, k=k, ignore=ignored)
+
+    assert found["rank"].tolist() == ranks[found["item"]].tolist()
+    assert found["rank"][:k].tolist() == np.sort(ranks)[:k].tolist()
+    beyond = np.setdiff1d(np.flatnonzero(grades[0] & ~ignored), found["item"][:k])
+    assert found["rank"][k:].tolist() == np.sort(ranks[beyond])[:k].tolist()
+
+
+def test_known_answers_take_no_rank_unless_they_are_the_one_asked_for():
+    found = explain([[4, 3, 2]], [[0, 0, 1]], 0, protocol="link-prediction", ignore=[1, 0, 1])
+
+    assert found[["rank", "item"]].to_numpy().tolist() == [[1, 1], [2, 2]]
+
+
+def test_systems_stand_side_by_side_with_texts():
+    systems = {"old": {"q": ["a", "b"]}, "new": {"q": ["b", "a"]}}
+    texts = ({"q": "a pet"}, {"a": "a car", "b": "a cat"})
+
+    found = explain(systems, {"q": ["b"]}, "q", k=1, side_by_side=True, texts=texts)
+
+    assert found["old"]["text"].tolist() == ["a car", "a cat"]
+    assert found["new"].dropna().to_numpy().tolist() == [[1, "b", 2, 1, "a cat"]]
+    assert found.attrs["query_text"] == "a pet"
+    with pytest.raises(InputError, match="side_by_side=True"):
+        explain(systems, {"q": ["b"]}, "q")
+
+
+def test_a_list_of_texts_goes_with_the_scores():
+    scores = pd.DataFrame([[1, 2]], ["q"], ["b", "a"])
+    grades = pd.DataFrame([[1, 0]], ["q"], ["a", "b"])
+
+    assert explain(scores, grades, "q", texts=["B", "A"])["text"].tolist() == ["A", "B"]
+    with pytest.raises(InputError, match="3 entries, but there are 2 columns"):
+        explain(scores, grades, "q", texts=["B", "A", "C"])
+
+
+def test_epics_narrations_are_shown(shared_data):
+    relevance = Relevance.from_epic(shared_data / "epic-kitchens")
+    scores = np.broadcast_to(-np.arange(3842.0), relevance.shape)
+
+    found = explain(scores, relevance, "P01_11_0", k=1)
+
+    assert found.attrs["query_text"] == found["text"][0] == "take plate"
 
 
 def test_one_query_costs_only_its_own_scores():

@@ -148,6 +148,31 @@ def test_the_state_is_a_detached_copy(dtype):
     assert figures(pickle.loads(pickle.dumps(metric.half()))) == dict(wanted)
 
 
+def test_set_dtype_leaves_the_batches_whole():
+    metric = EmbeddingMetrics("P@1")
+    metric.update(torch.eye(2).repeat(2, 1), labels=[0, 1, 0, 1])
+
+    assert metric.set_dtype(torch.float16).compute()["P@1"] == 1
+
+
+def test_no_check_of_the_scores_stops_training():
+    points = torch.randn(250, 8, generator=torch.Generator().manual_seed(0))
+    same_side = (points[:, :1] > 0) == (points[:, 0] > 0)
+    metric = ScoreMetrics("hit@250")
+
+    metric.update(torch.cdist(points[:, :1], points[:, :1]), same_side)
+    metric.update(points @ points.T, same_side)
+
+    assert metric.compute()["hit@250"] == 1
+
+
+def test_a_collapsed_model_gets_the_value_of_chance():
+    metric = EmbeddingMetrics("hit@1")
+    metric.update(torch.ones(20, 4), torch.ones(20, 4))
+
+    assert metric.compute()["hit@1"] == pytest.approx(1 / 20)
+
+
 def test_calling_it_gives_the_batchs_figure_and_keeps_the_batch():
     metric = ScoreMetrics("MRR")
 
