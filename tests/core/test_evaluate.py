@@ -127,14 +127,14 @@ def test_the_engine_follows_the_scores_and_their_size():
 
 @pytest.mark.parametrize("room", [200, 10])
 def test_a_device_that_runs_out_of_memory_gets_smaller_blocks(monkeypatch, room):
-    scores, sort_rows = np.random.default_rng(0).random((30, 30)), SECOND_DEVICE.sort_rows
+    scores, comparable = np.random.default_rng(0).random((30, 30)), SECOND_DEVICE.comparable
 
-    def sort_if_it_fits(keys):
-        if keys.size > room:
+    def compare_if_it_fits(block, lower_is_better):
+        if block.size > room:
             raise MemoryError
-        return sort_rows(keys)
+        return comparable(block, lower_is_better)
 
-    monkeypatch.setattr(SECOND_DEVICE, "sort_rows", sort_if_it_fits)
+    monkeypatch.setattr(SECOND_DEVICE, "comparable", compare_if_it_fits)
     monkeypatch.setattr(SECOND_DEVICE, "is_out_of_memory", lambda e: isinstance(e, MemoryError))
     evaluate = Engine("strict", "device1", "sort").evaluate
 
