@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from .evaluation.evaluate import evaluate
     from .evaluation.explain import explain
     from .evaluation.top_k import top_k
+    from .inputs.block_scores import BlockScores
     from .inputs.convert import RelevanceLike, ScoresLike
     from .inputs.embeddings import Embeddings
     from .inputs.ids import Loaded
     from .inputs.relevance import Relevance
     from .inputs.run import Run
-    from .inputs.scores import BlockScores
     from .io.load import load
     from .io.save import save
     from .results.compare import compare
@@ -59,7 +59,7 @@ _old_pickles.install()
 _MODULES = ("compat", "distributed", "ordinal", "plots", "rescore", "training")
 _NEEDS = {"ordinal": ["torch"], "training": ["torch", "torchmetrics"]}
 _HOMES = {
-    "BlockScores": "inputs.scores",
+    "BlockScores": "inputs.block_scores",
     "Difference": "results.significance",
     "Embeddings": "inputs.embeddings",
     "Loaded": "inputs.ids",
