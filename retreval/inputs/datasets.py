@@ -12,11 +12,10 @@ import numpy as np
 
 from ..choices import OXFORD_SETTINGS, OxfordSetting
 from ..errors import InputError, check_choice, first_true, some
-from ..io import pkl
-from ..io.buffers import check_size
-from ..io.contents import as_ids, resolved
-from ..io.failures import blaming_the_file
-from ..io.named_columns import Table, read_table
+from ..io.containers import as_ids, resolved
+from ..io.files import blaming_the_file, check_size
+from ..io.pickles import read_pickle
+from ..io.tables import Table, read_table
 from .ids import Ids
 from .pair_sources import Pairs, pairs_of_indices
 
@@ -114,7 +113,7 @@ def clip_annotations(folder: str | os.PathLike[str]) -> pd.DataFrame:
     columns = {}
     for position, name in enumerate(clips.names):
         if name and position != clips.position("narration_id"):
-            cells = clips.cells[:, position]
+            cells = clips.cells(position)
             columns[name] = cells.astype(np.int64) if all(map(str.isdecimal, cells)) else cells
     return pd.DataFrame(columns, index=pd.Index(clips.text("narration_id"), name="narration_id"))
 
@@ -132,7 +131,7 @@ def read_ground_truth(given: Any, setting: OxfordSetting) -> tuple[Pairs, Pairs,
     if not isinstance(given, str | os.PathLike):
         return _of_content(given, relevant)
     with blaming_the_file(path := os.path.expanduser(os.fsdecode(given))):
-        return _of_content(resolved(pkl.read(path)), relevant)
+        return _of_content(resolved(read_pickle(path)), relevant)
 
 
 def _of_content(content: Any, relevant: Sequence[str]) -> tuple[Pairs, Pairs, tuple[Ids, Ids]]:

@@ -15,16 +15,16 @@ from ..errors import InputError, warn
 from ..inputs.ids import Ids, Loaded, positions_of
 from ..inputs.relevance import Relevance
 from ..inputs.scores import Matrix
-from . import pkl
-from .archive import Archive
-from .contents import SUBMISSION_KEYS, resolved
+from .containers import SUBMISSION_KEYS, resolved
+from .files import Archive
+from .pickles import pickle_of_bytes
 from .writing import replacing
 
 MEMBER = "test.pkl"
 
 
 def sentence_columns(path: str, scores: Loaded, epic: Relevance) -> Matrix:
-    """Clips × clips becomes clips × sentences, with no copy. Any other shape stays as it is."""
+    """Return clips × clips as clips × sentences, with no copy, and any other shape as it is."""
     matrix = Matrix(scores, axes="(clips, sentences)")
     clips, sentences = epic.shape
     if clips == sentences or matrix.shape != (clips, clips):
@@ -41,6 +41,7 @@ def sentence_columns(path: str, scores: Loaded, epic: Relevance) -> Matrix:
 
 
 def sentence_vectors(path: str, texts: Loaded, epic: Relevance) -> Loaded:
+    """Return the sentences' vectors, out of one for each clip if there are so many."""
     clips, sentences = epic.shape
     if clips == sentences or texts.values.shape[:1] != (clips,):
         return texts
@@ -63,12 +64,13 @@ def _tell_of_selection(path: str, what: str, epic: Relevance) -> None:
     )
 
 
-def read(path: str) -> Any:
+def read_submission(path: str) -> Any:
+    """Return the dict in a submission."""
     archive = Archive(path)
     names = [name for name in archive.members if name.rpartition("/")[2].lower() == MEMBER]
     if len(names) != 1:
         raise InputError(f"it holds {len(names)} files named {MEMBER}. A submission holds one.")
-    content = resolved(pkl.from_bytes(archive.read(names[0])))
+    content = resolved(pickle_of_bytes(archive.read(names[0])))
     if not isinstance(content, dict):
         raise InputError(f"its {MEMBER} must hold a dict, with {', '.join(SUBMISSION_KEYS)}.")
     if missing := [key for key in SUBMISSION_KEYS if dict.get(content, key) is None]:
@@ -76,7 +78,7 @@ def read(path: str) -> Any:
     return content
 
 
-def write(
+def write_submission(
     path: str | os.PathLike[str],
     scores: Matrix,
     epic: Relevance,

@@ -15,11 +15,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..choices import CheckName
+from ..choices import CheckName, FileKind
 from ..errors import Hint, InputError, MissingExtra, option, refusal
 
 MAX_BYTES = 8 * 2**30
@@ -79,11 +79,20 @@ class Reading:
     accept: frozenset[CheckName] = frozenset()
 
 
+class Wanted(NamedTuple):
+    """What the caller knows of a file, which counts only where its content could be two things."""
+
+    kind: FileKind | Literal["array", "labels"] | None = None
+    # The other input goes by id, so a table of bare numbers would be of no use as a matrix.
+    has_ids: bool = False
+    is_stated: bool = False  # a file of another kind is an error
+
+
 def option_for(path: str, name: str, value: str | bool | None = None) -> Hint:
     """Return what to pass for one file alone, such as `--encoding run.csv=cp1252`."""
     python, shell = option(name, value)
     if isinstance(value, bool):
-        return Hint(python, f"{shell} {path}=")
+        return Hint(python, f"{shell}={path}")
     return Hint(python, f"--{name} {path}={value or '…'}")
 
 

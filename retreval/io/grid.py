@@ -18,6 +18,11 @@ MAX_CELLS = 500_000_000
 # Not "#1" or "#N/A", which are an id and a cell.
 COMMENT = r"^#+(\s|$)"
 
+LABEL_NAME = re.compile(
+    r"(labels?|class(es)?|category|target|identity|cam(era)?s?|pids?|camids?)([ _-]ids?)?",
+    re.IGNORECASE,
+)
+
 _MAX_TITLE_ROWS = 20
 _NOT_A_NUMBER = re.compile(r"true|false|n/?a|#n/a|<na>|null|none|[-?]|#[a-z/0]+[!?]", re.IGNORECASE)
 _ID_NAME = re.compile(
@@ -219,12 +224,14 @@ def _top_and_width(cells: np.ndarray, by_spaces: bool) -> tuple[int, int]:
     has_corner = [row[left] == "" or names_ids(row[left]) for row in cells]
     of_data = sorted(width for width, counts in zip(widths, data, strict=True) if counts)
     width = usual(of_data if data[-1] else widths)
-    # A row that starts with an id like the later ones is a row, however faulty, and never a title.
-    patterns = {id_pattern(cell) for cell in cells[len(cells) // 2 :, left]}
-    patterns = {pattern for pattern in patterns if "0" in pattern}
+    # A row with an id like those of the later rows is a row, however faulty, and never a title.
+    later = cells[len(cells) // 2 :, left : left + 2]
+    patterns = [{id_pattern(cell) for cell in column if re.search(r"\d", cell)} for column in later.T]
+    patterns[1:] = [{form for form in forms if not is_value(form)} for forms in patterns[1:]]
+    has_id = [any(map(set.__contains__, patterns, map(id_pattern, row[left:]))) for row in cells]
 
     def is_title(row: int) -> bool:
-        if id_pattern(cells[row, left]) in patterns and widths[row] >= width:
+        if has_id[row] and widths[row] >= width:
             return False
         if widths[row] < width:
             return True
@@ -237,12 +244,12 @@ def _top_and_width(cells: np.ndarray, by_spaces: bool) -> tuple[int, int]:
         return bool(above_header or (by_spaces + is_wider + above_text >= 2))
 
     top = next(row for row in range(len(cells)) if not is_title(row))
-    if has_corner[top] or (not data[top] and id_pattern(cells[top, left]) not in patterns):
+    if has_corner[top] or (not data[top] and not has_id[top]):
         return top, max(width, widths[top])
     # A short row of numbers is a faulty row too.
     has_ids = not is_value(cells[top, left])
     while top and (
-        id_pattern(cells[top - 1, left]) in patterns
+        has_id[top - 1]
         or (data[top - 1] and (has_ids or is_value(cells[top - 1, left])))
     ):
         top -= 1
@@ -271,5 +278,5 @@ def _lacks_corner(cells: np.ndarray, width: int, strictly: bool = False) -> bool
         body = cells[1:, 1:width]
         has_ids = is_text(row_ids) or resembles_ids(cells[1:, 0], body.T) is not False
         return has_ids and resembles_ids(names, body) is not False
-    is_row = id_pattern(names[0]) == id_pattern(row_ids[0]) != names[0]
+    is_row = id_pattern(names[0]) == id_pattern(row_ids[0]) and is_text(cells[1:, 1])
     return not is_row and (row_ids in numbered or is_text(row_ids))

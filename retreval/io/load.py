@@ -1,141 +1,121 @@
-"""`load` and `load_labels`: from a path to what the file holds, known by its content."""
+"""`load`: from a path to what the file holds, known by its content."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ..choices import FILE_KINDS, FileKind
-from ..errors import InputError, Part, check_choice, option
+from ..choices import FILE_KINDS, Accept, FileKind
+from ..errors import InputError, Part, accepted_checks, check_choice
 from ..inputs.ids import Loaded
 from ..inputs.relevance import Relevance
-from ..inputs.run import Run
+from ..inputs.run import Repeats, Run, checked_repeats
 from ..results.result import Result
-from . import epic, json_files, mat, npy, npz, parquet, pkl, pt, safetensors
-from .contents import choose
-from .detection import TEXT, format_of
-from .failures import blaming_the_file
-from .label_columns import holds_labels, keeping_phrases, read_labels
-from .layouts import Layout, Wanted, layout_of
-from .old_grid import Grid, read_matrix
-from .pair_files import pairs_of_dict, pairs_of_table, read_pairs
+from . import arrays
+from .containers import choose
+from .decoding import read_json
+from .epic import read_submission
+from .files import TEXT, Reading, Wanted, blaming_the_file, format_of, option_for, split_key
+from .pickles import read_pickle
 from .results import is_ours, read_result
-from .sheet import Dialect, Sheet
 
-_READERS: dict[str, Callable[[str], Any]] = {
-    ".npy": npy.read,
-    ".npz": npz.read,
-    ".mat": mat.read,
-    ".safetensors": safetensors.read,
-    ".pkl": pkl.read,
-    ".zip": epic.read,
+_ARRAY_READERS = {
+    ".npy": arrays.read_npy,
+    ".npz": arrays.read_npz,
+    ".safetensors": arrays.read_safetensors,
+    ".pkl": read_pickle,
+    ".zip": read_submission,
 }
-_CLASSES = {"run": Run, "qrels": Relevance, "result": Result}
+_KINDS = {"run": Run, "qrels": Relevance, "result": Result, "array": Loaded}
 _DESCRIPTIONS = {"run": "a run", "qrels": "qrels", "result": "a saved result", "array": "an array"}
+_INFERRED = Reading()
 
 
 def load(
     path: str | os.PathLike[str],
     kind: FileKind | None = None,
     *,
+    columns: Mapping[str, str | int | None] | None = None,
+    repeats: Repeats = None,
     header: bool | None = None,
     index: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
+    accept: Accept = None,
 ) -> Any:
-    """What a file holds: a `Loaded` array with any ids, a `Run`, a `Relevance` or a `Result`.
+    """Return what a file holds: a `Loaded` array with its ids, a `Run`, a `Relevance` or a `Result`.
 
-    `FILE:KEY` picks one of several arrays, or one column of a table. `kind` is "run", "qrels" or
-    "result", for content that could be two things. The other arguments apply to text: `header` and
-    `index` say whether the first row and column hold ids. None infers.
+    Loading never runs code from the file.
+
+    Args:
+        path: The file. `FILE:KEY` picks one of several arrays, a sheet, a part of a JSON file, or
+            one column of a table.
+        kind: "run", "qrels" or "result", for content that could be two things.
+        columns: For a table with one row a pair, the column of "query", "item", "score", "rank" or
+            "grade": its name, or its number from 1. `"grade": "none"` gives every pair grade 1.
+        repeats: For a run that lists an id twice for one query, "best" or "keep". See `Run`.
+        header, index: Whether a table's first row, and its first column, hold ids. None infers.
+        separator, decimal: The character between cells, and the decimal mark. None infers.
+        encoding: That of a text file. UTF-8 unless stated.
+        accept: The names of checks to turn off, such as "compressed".
+
+    >>> import pathlib, tempfile
+    >>> path = pathlib.Path(tempfile.mkdtemp(), "run.csv")
+    >>> _ = path.write_text("user,movie,prediction\\n7,Up,0.9\\n7,Heat,0.5\\n")
+    >>> load(path, columns={"item": "movie", "score": "prediction"}).to_dict()
+    {'7': {'Up': 0.9, 'Heat': 0.5}}
     """
-    dialect = Dialect(header, index, separator, decimal, encoding)
+    if not isinstance(columns, Mapping | None):
+        raise InputError(
+            f'columns is a {type(columns).__name__}, but must be a dict such as {{"item": "movie"}}.'
+        )
+    reading = Reading(
+        header=header,
+        index=index,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        columns=columns or {},
+        repeats=checked_repeats(repeats),
+        accept=accepted_checks(accept),
+    )
     if kind is None:
-        return load_as(path, Wanted(), dialect)
+        return load_as(path, Wanted(), reading)
     kind = check_choice("kind", kind, FILE_KINDS)
-    found = load_as(path, Wanted(kind, has_ids=True, is_stated=True), dialect)
-    if not isinstance(found, _CLASSES[kind]):
-        seen = next(
-            name for name, of in (*_CLASSES.items(), ("array", Loaded)) if isinstance(found, of)
-        )
-        swapped = " The run and the qrels may be swapped." * ({seen, kind} == {"run", "qrels"})
+    content = load_as(path, Wanted(kind, has_ids=True, is_stated=True), reading)
+    seen = next(name for name, cls in _KINDS.items() if isinstance(content, cls))
+    if seen != kind:
+        are_swapped = {seen, kind} == {"run", "qrels"}
         raise InputError(
-            f"{path} must hold {_DESCRIPTIONS[kind]}, but looks like "
-            f"{_DESCRIPTIONS[seen]}.{swapped}"
+            f"{path} must hold {_DESCRIPTIONS[kind]}, but looks like {_DESCRIPTIONS[seen]}.",
+            " The run and the qrels may be swapped." if are_swapped else "",
         )
-    return found
+    return content
 
 
-def load_as(path: str | os.PathLike[str], wanted: Wanted, dialect: Dialect) -> Any:
-    file, key = _split_key(path)
-    with blaming_the_file(file):
-        found = format_of(file)
-    if found == ".json":
-        return _of_json(file, key, wanted, dialect)
-    if found != TEXT:
-        loaded = _load_binary(file, found, key)
-        return loaded if isinstance(loaded, Loaded) else pairs_of_table(file, loaded, wanted)
-    if key is None and (layout := layout_of(file, dialect, wanted)) is not None:
-        return read_pairs(file, layout, dialect, wanted)
-    if wanted.is_stated and wanted.kind != "result":  # whose message then names the line
-        return read_pairs(file, Layout("run" if wanted.kind == "run" else "qrels"), dialect, wanted)
-    grid = _grid(file, dialect)
-    if key is not None or holds_labels(grid):
-        return read_labels(grid, key, dialect.header, dialect.index)
-    return _without_lone_axis(read_matrix(grid, dialect.header, dialect.index))
-
-
-def lists_pairs(path: str, dialect: Dialect) -> bool:
-    """Whether a file is a run or qrels by its content alone, as far as a glance shows."""
-    file, key = _split_key(path)
-    with blaming_the_file(file):
-        found = format_of(file)
-    if key is not None or found not in (TEXT, ".json", ".parquet"):
-        return False
-    return found != TEXT or layout_of(file, dialect, Wanted()) is not None
-
-
-def load_labels(
-    path: str | os.PathLike[str],
-    *,
-    header: bool | None = None,
-    index: bool | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str = "utf-8-sig",
-) -> Loaded:
-    """One label a row, as numbers or text, or a multi-hot matrix. The arguments are `load`'s."""
-    file, key = _split_key(path)
-    with blaming_the_file(file):
-        found = format_of(file)
-    if found == TEXT:
-        loaded = read_labels(
-            _grid(file, Dialect(header, index, separator, decimal, encoding)), key, header, index
-        )
-    elif found == ".json" or not isinstance(loaded := _load_binary(file, found, key), Loaded):
-        raise InputError(
-            f"{file} must hold one label or id a row. If it is a table, pick a column with "
-            f"{file}:NAME."
-        )
-    elif loaded.column_ids is not None:
-        loaded = _without_lone_axis(loaded)
-    elif found == ".mat" and 1 in loaded.values.shape:  # MATLAB has no flat arrays
-        loaded = Loaded(loaded.values.ravel())
+def load_labels(path: str | os.PathLike[str], reading: Reading = _INFERRED) -> Loaded:
+    """Return one label a row, as numbers or text, or a multi-hot matrix."""
+    loaded = load_as(path, Wanted("labels"), reading)
+    file, _ = split_key(path)
+    if not isinstance(loaded, Loaded):
+        raise InputError(f"{file} must hold one label or id a row.")
     values = loaded.values
     if values.ndim == 1:
         return loaded
-    if values.ndim == 2 and isinstance(values, np.ndarray) and values.shape[1] == 1:
-        fix: tuple[Part, ...] = ("Save labels.ravel().",)
-    elif values.ndim != 2 or not isinstance(values, np.ndarray):
-        fix = ("Save a dense array of that kind.",)
+    if values.ndim != 2 or not isinstance(values, np.ndarray):
+        fix: tuple[Part, ...] = ("Save a dense array of that kind.",)
+    elif values.shape[1] == 1:
+        return Loaded(values[:, 0], loaded.row_ids)
+    elif len(values) == 1 and format_of(file) == ".mat":  # MATLAB has no flat arrays
+        return Loaded(values[0])
     elif values.dtype == object or not np.isin(values, (0, 1)).all():
         fix = (
             f"Pick a table's column with {file}:NAME, or pass ",
-            option("index", True),
+            option_for(file, "index", True),
             " if its first holds ids.",
         )
     else:
@@ -147,43 +127,141 @@ def load_labels(
     )
 
 
-def _split_key(path: str | os.PathLike[str]) -> tuple[str, str | None]:
-    """The longest start of `path` that is a file, and the key after it."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path is a {type(path).__name__}, but must be the name of a file.")
-    whole = file = os.path.expanduser(os.fsdecode(path))
-    while not os.path.exists(file):
-        file, colon, _ = file.rpartition(":")
-        if not colon:
-            raise InputError(f"Cannot read {whole}: there is no such file. Check the path.")
-    return file, whole[len(file) + 1 :] or None
-
-
-def _grid(file: str, dialect: Dialect) -> Grid:
-    grid = Grid(Sheet(file, dialect.separator, dialect.decimal, dialect.encoding))
-    return keeping_phrases(grid) if dialect.separator is None else grid
-
-
-def _load_binary(file: str, found: str, key: str | None) -> Any:
-    """A `Loaded`, or a data frame with one row a pair."""
+def load_as(path: str | os.PathLike[str], wanted: Wanted, reading: Reading) -> Any:
+    """Return what a file holds, read as what is wanted where it could be two things."""
+    file, key = split_key(path)
+    file_format = format_of(file)
+    if file_format in (TEXT, ".xlsx"):
+        return _load_sheet(file, file_format, key, wanted, reading)
+    if file_format == ".parquet":
+        return _load_parquet(file, key, wanted, reading)
+    if file_format == ".json":
+        return _load_json(file, key, wanted, reading)
     with blaming_the_file(file):
-        if found == ".parquet":
-            table = parquet.read(file, key)
-            return choose(table, None, f"{file}:") if isinstance(table, Loaded) else table
-        content = (
-            pt.read(file, may_skip=key is not None) if found == ".pt" else _READERS[found](file)
-        )
-        return choose(content, key, f"{file}:")
+        if file_format in (".mat", ".h5"):
+            return choose(arrays.read_isolated(file, file_format, key), None, file)
+        if file_format == ".pt":
+            return choose(arrays.read_torch(file, may_skip=key is not None), key, f"{file}:")
+        return choose(_ARRAY_READERS[file_format](file), key, f"{file}:")
 
 
-def _of_json(file: str, key: str | None, wanted: Wanted, dialect: Dialect) -> Any:
+def lists_pairs(path: str, reading: Reading) -> bool:
+    """Return whether a file is a run or qrels by its content alone, as far as a glance shows."""
+    file, key = split_key(path)
+    file_format = format_of(file)
+    if file_format not in (TEXT, ".xlsx"):
+        return file_format == ".json" or (file_format == ".parquet" and key is None)
+    from .runs import layout_of_grid
+
+    grid, key = _grid(file, file_format, key, reading)
+    return key is None and layout_of_grid(grid, Wanted("qrels")) is not None
+
+
+# The readers of tables are imported on use, since pyarrow takes longer to load than a small score.
+
+
+def _grid(file: str, file_format: str, key: str | None, reading: Reading) -> tuple[Any, str | None]:
+    """Return the table in a text or Excel file, and what is left of the key: a column's name."""
+    from .grid import Grid
+    from .runs import count_known_names
+    from .tables import count_among, read_workbook
+    from .text import Sheet
+
+    sheet, key = read_workbook(file, key, reading) if file_format == ".xlsx" else (None, key)
+    count_known = count_known_names(reading) if key is None else count_among([key])
+    return Grid(sheet or Sheet(file, reading), count_known), key
+
+
+def _load_sheet(
+    file: str, file_format: str, key: str | None, wanted: Wanted, reading: Reading
+) -> Any:
+    from . import matrices, runs
+
+    grid, key = _grid(file, file_format, key, reading)
+    phrases = matrices.keeping_phrases(grid)
+    is_labels = key is not None or wanted.kind == "labels"
+    if not is_labels and wanted.kind not in ("array", "result"):
+        has_labels = wanted.kind is None and not reading.columns and not grid.has_known_header
+        has_labels = has_labels and matrices.label_column(grid.sample[0].tolist()) is not None
+        if not has_labels and (layout := runs.layout_of_grid(grid, wanted)) is not None:
+            return runs.PairReader(file, layout, reading, wanted).read_grid(grid)
+    if is_labels or (matrices.holds_labels(phrases) and wanted.kind != "array"):
+        return matrices.read_labels(phrases, key)
+    matrix = matrices.read_matrix(phrases)
+    return Loaded(matrix.values[:, 0], matrix.row_ids) if matrix.values.shape[1] == 1 else matrix
+
+
+def _load_parquet(file: str, key: str | None, wanted: Wanted, reading: Reading) -> Any:
+    from . import tables
+
+    names = tables.parquet_names(file)
+    reader = _pair_reader(file, names, key, wanted, reading)
+    if reader is not None:
+        chosen = [names[at] for at in reader.positions]
+        columns = tables.read_parquet(file, chosen).select(chosen).replace_schema_metadata()
+        return reader.read_table(tables.table_of_arrow(file, columns))
+    needed = None
     if key is not None:
-        raise InputError(f"{file} is JSON, which is read whole. Leave out the key {key!r}.")
-    content = json_files.read(file, dialect.encoding)
-    if wanted.kind == "result" or is_ours(content):
+        key = names[tables.position_among(names, key, file)]
+        needed = [name for name in names if name in (key, names[0]) or name.lower() == "id"]
+    table = tables.table_of_arrow(file, tables.read_parquet(file, needed))
+    return _array_of_table(table, key, wanted, reading)
+
+
+def _load_json(file: str, key: str | None, wanted: Wanted, reading: Reading) -> Any:
+    content, key = read_json(file, key, reading)
+    if isinstance(content, dict) and (wanted.kind == "result" or is_ours(content)):
         return read_result(file, content)
-    return pairs_of_dict(file, content, wanted)
+    from . import runs, tables
+
+    if isinstance(content, list) and content and all(map(_is_one_query, content)):
+        if len(merged := {k: v for line in content for k, v in line.items()}) == len(content):
+            content = merged
+    if isinstance(content, dict) and wanted.kind == "labels":
+        with blaming_the_file(file):
+            labels = choose(list(content.values()), None, file).values
+        return Loaded(labels, np.array(list(content), object))
+    if isinstance(content, dict):
+        return runs.pairs_of_dict(file, content, reading, wanted)
+    if not isinstance(content, list) or not any(isinstance(row, dict) for row in content[:1]):
+        with blaming_the_file(file):
+            return choose(content, key, f"{file}:")
+    table = tables.table_of_records(file, content)
+    reader = _pair_reader(file, list(table.names), key, wanted, reading)
+    if reader is None:
+        return _array_of_table(table, key, wanted, reading)
+    return reader.read_table(table.of_columns(reader.positions))
 
 
-def _without_lone_axis(table: Loaded) -> Loaded:
-    return Loaded(table.values[:, 0], table.row_ids) if table.values.shape[1] == 1 else table
+def _is_one_query(line: object) -> bool:
+    """Return whether a line of JSON is `{query: {document: number}}`, or has a list likewise."""
+    return isinstance(line, dict) and len(line) == 1 and isinstance([*line.values()][0], dict | list)
+
+
+def _pair_reader(
+    file: str, names: list[str], key: str | None, wanted: Wanted, reading: Reading
+) -> Any:
+    """Return the reader of a typed table's pairs, or None if it holds an array."""
+    from . import matrices, runs
+
+    if key is not None or wanted.kind in ("array", "labels"):
+        return None
+    if (layout := runs.layout_of_names(file, names, reading, wanted)) is not None:
+        return runs.PairReader(file, layout, reading, wanted)
+    has_labels = wanted.kind is None and matrices.label_column(names) is not None
+    if wanted.is_stated or (runs.names_some_pairs(names) and not has_labels):
+        raise runs.not_understood(file, names, True, wanted)
+    return None
+
+
+def _array_of_table(table: Any, key: str | None, wanted: Wanted, reading: Reading) -> Loaded:
+    """Return the matrix, or the one column, of a typed table."""
+    from . import matrices, runs
+
+    column = matrices.label_column(list(table.names)) if key is None else table.position(key)
+    if column is not None and len(table):
+        ids = matrices.id_column(table, column, reading.index)
+        return matrices.column_of_table(table, column, ids)
+    if len(table.names) > 2 and any(map(table.is_text, range(1, len(table.names)))):
+        raise runs.not_understood(table.path, table.names, True, wanted)
+    return matrices.matrix_of_table(table, reading.index)

@@ -34,9 +34,9 @@ from .files import (
     split_key,
 )
 from .grid import Grid, is_value
-from .text import MAX_LINES, NUMBER, Sheet, is_number, read_pieces
+from .text import MAX_LINES, NUMBER, Sheet, is_number
+from .decoding import read_json
 
-MAX_JSON_CHARACTERS = 2**30
 TABLE_FORMATS = (TEXT, ".xlsx", ".parquet", ".json")
 
 _TRUTH_WORDS = {"(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"}
@@ -54,6 +54,8 @@ class Table:
     columns: Sequence[pa.Array]  # stripped text, or what a typed format holds
     lines: np.ndarray  # (rows,): each row's number in the file, from 1
     decimal: str | None = "."  # None where a comma may be the mark or group thousands
+    row_word: str = "row"  # what messages call one
+    has_index: bool = False  # the format says that the first column holds the rows' ids
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -65,22 +67,61 @@ class Table:
         """Return where a column stands, from 0. An integer is that position already."""
         return name if isinstance(name, int) else position_among(self.names, name, self.path)
 
-    def of_rows(self, rows: np.ndarray) -> Table:
+    def of_rows(self, rows: np.ndarray | slice) -> Table:
         """Return the rows that a mask or positions choose."""
         positions = np.arange(len(self))[rows]
         columns = [column.take(to_arrow(positions)) for column in self.columns]
         return replace(self, columns=columns, lines=self.lines[positions])
 
+    def of_columns(self, positions: Sequence[int]) -> Table:
+        """Return those columns."""
+        names = tuple(self.names[at] for at in positions)
+        return replace(self, names=names, columns=[self.columns[at] for at in positions])
+
     def place(self, row: int, name: str | int) -> str:
         """Return where a cell is, for a message."""
         position = self.position(name)
         column = repr(self.names[position][:60]) if self.names[position] else position + 1
-        return f"{self.path}, row {self.lines[row]}, column {column}"
+        return f"{self.path}, {self.row_word} {self.lines[row]}, column {column}"
 
     def is_numeric(self, name: str | int) -> bool:
         """Return whether the format itself says that a column holds numbers."""
         kind = self.columns[self.position(name)].type
         return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+    def is_text(self, name: str | int) -> bool:
+        """Return whether a column holds text, which may still spell numbers."""
+        kind = self.columns[self.position(name)].type
+        return pa.types.is_large_string(kind) or pa.types.is_string(kind)
+
+    def distinct(self, name: str | int) -> pa.Array:
+        """Return a column's first distinct cells as text; none for dates, lists and the like."""
+        is_flag = self.columns[self.position(name)].type == pa.bool_()
+        if is_flag or self.is_text(name) or self.is_numeric(name):
+            return self.strings(name).unique()[:100]
+        return arrow_texts([])
+
+    def values(self, name: str | int) -> np.ndarray:
+        """Return a column of numbers in its own type, or a column of vectors as a matrix."""
+        column = self.columns[self.position(name)]
+        is_typed = self.is_numeric(name) or column.type == pa.bool_()
+        if is_typed and not column.null_count:
+            return column.to_numpy(zero_copy_only=False, writable=True)
+        if not hasattr(column.type, "value_field"):
+            return self.numbers(name, may_be_infinite=True, truth=True)
+        lengths = pc.list_value_length(column).to_numpy(zero_copy_only=False)
+        if (row := first_true(lengths != lengths[0])) is not None:
+            raise InputError(f"{self.place(row, name)} holds a list of another length.")
+        lines = self.lines.repeat(lengths)
+        cells = replace(self, names=self.names[self.position(name) :][:1], lines=lines)
+        return replace(cells, columns=[column.flatten()]).values(0).reshape(len(self), lengths[0])
+
+    def numbers_if_all(self, name: str | int) -> np.ndarray | None:
+        """Return a column as float64, or None unless every cell is a number."""
+        try:
+            return self.numbers(name)
+        except InputError:
+            return None
 
     def strings(self, name: str | int) -> pa.Array:
         """Return a column as pyarrow text, which is empty where a cell is."""
@@ -249,10 +290,10 @@ def read_table(
     if file_format == ".parquet":
         table = table_of_arrow(file, read_parquet(file))
     elif file_format == ".json":
-        table = table_of_records(file, read_json(file, key, reading))
+        table = table_of_records(file, read_json(file, key, reading)[0])
     else:
         sheet = read_workbook(file, key, reading)[0] if file_format == ".xlsx" else None
-        grid = Grid(sheet or Sheet(file, reading), _has_any_of(required))
+        grid = Grid(sheet or Sheet(file, reading), count_among(required))
         table = _table_under_header(grid, required, keep_empty_rows)
     for name in required:
         table.position(name)
@@ -261,7 +302,8 @@ def read_table(
     return table
 
 
-def _has_any_of(required: Sequence[str]) -> Callable[[list[str]], int]:
+def count_among(required: Sequence[str]) -> Callable[[list[str]], int]:
+    """Return a function that counts the `required` names in a row."""
     wanted = {_folded(name) for name in required if not name.isdecimal()}
     return lambda row: len(wanted.intersection(map(_folded, row)))
 
@@ -299,14 +341,17 @@ def table_of_grid(
 
 
 def table_of_arrow(path: str, table: pa.Table) -> Table:
-    """Return a pyarrow table's columns. The row numbers that pandas stores have no name."""
+    """Return a pyarrow table's columns. An index that pandas stored comes first."""
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in stored if name in table.column_names][:1]
+    table = table.select(index + [name for name in table.column_names if name not in index])
     names = tuple("" if name == "__index_level_0__" else name for name in table.column_names)
     columns = []
     for column in table.columns:
         kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
         columns.append(column.cast(pa.large_string() if kind == pa.string() else kind))
     whole = [pa.concat_arrays([pa.array([], column.type), *column.chunks]) for column in columns]
-    return Table(path, names, whole, np.arange(1, len(table) + 1))
+    return Table(path, names, whole, np.arange(1, len(table) + 1), has_index=bool(index))
 
 
 def parquet_names(path: str) -> list[str]:
@@ -353,56 +398,6 @@ def _expanded_size(array: pa.Array) -> int:
     if not pa.types.is_dictionary(array.type) or pa.types.is_primitive(array.type.value_type):
         return 0
     return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-
-
-def read_json(path: str, key: str | None, reading: Reading) -> Any:
-    """Return what a JSON file holds under `key`; for JSON Lines, the list of its lines."""
-    pieces, length = [], 0
-    for piece in read_pieces(path, reading, MAX_JSON_CHARACTERS):
-        pieces.append(piece)
-        length += len(piece)
-        if length > MAX_JSON_CHARACTERS:
-            raise InputError(
-                f"{path} is over the limit for JSON, {MAX_JSON_CHARACTERS >> 20} MiB. Save it as a "
-                "TREC file or as Parquet."
-            )
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        """A key that is repeated would lose its first value without a word."""
-        if len(merged := dict(pairs)) < len(pairs):
-            twice = Counter(name for name, _ in pairs).most_common(1)[0][0]
-            raise InputError(f"{path} lists the key {twice[:60]!r} twice in one object. Keep one.")
-        return merged
-
-    text, decoder = "".join(pieces), json.JSONDecoder(object_pairs_hook=without_repeats)
-    values, end, next_value = [], 0, re.compile(r"\S")
-    try:
-        while start := next_value.search(text, end):
-            value, end = decoder.raw_decode(text, start.start())
-            values.append(value)
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is not valid JSON ({str(error)[:200]}). It may be truncated or damaged: copy "
-            "or save it again."
-        ) from error
-    has_lines = len(values) != 1 or re.search(r"\.(jsonl|ndjson)(\.gz)?$", path.lower())
-    return _under_key(path, values if has_lines else values[0], key)
-
-
-def _under_key(path: str, content: Any, key: str | None) -> Any:
-    """Follow a key such as "default/test". A list of records takes a column's name last."""
-    while key and isinstance(content, dict):
-        name, _, key = (key, "", "") if key in content else key.partition("/")
-        if name not in content:
-            raise InputError(f"{path} has no key {name!r}. It has {some_cells(list(content))}.")
-        content = content[name]
-    if key:
-        table = table_of_records(path, content)
-        name = table.names[table.position(key)]
-        return [record.get(name) for record in content]
-    return content
 
 
 def table_of_records(path: str, records: Any) -> Table:

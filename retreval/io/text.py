@@ -1,4 +1,4 @@
-"""From a text file to rows of cells: its pieces, its separator, and the splitting.
+"""From a text file to rows of cells: its separator, its decimal mark and the splitting.
 
 Libraries do the splitting. pyarrow's CSV reader takes the pieces whose lines are all alike, its
 string functions the ragged ones, and Python's `csv` the ragged ones with quotation marks.
@@ -15,6 +15,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -26,10 +27,9 @@ import pyarrow.csv
 from ..backends.csr import bounds_of
 from ..errors import InputError, argument
 from ..inputs.long_tables import arrow_texts, from_arrow, to_arrow
-from .files import GZIP_SIGNATURE, Reading, check_compression, option_for
+from .decoding import MAX_LINE_LENGTH, read_pieces
+from .files import Reading
 
-MAX_TEXT_BYTES = 4 * 2**30
-MAX_LINE_LENGTH = 32 * 2**20
 MAX_LINES = 100_000_000
 MAX_COLUMNS = 1_000_000
 SAMPLE_ROWS = 50
@@ -37,9 +37,9 @@ WHITESPACE = " "
 # With either decimal mark.
 NUMBER = r"(?i)[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|inf|infinity|nan)"
 
-_PIECE_LENGTH = 2**20
 _MAX_SAMPLED_COMMENTS = 100_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": WHITESPACE}
+_DOUBLE_COLON = "::"  # as MovieLens has it; it is read as a tab
 _NUMBER = re.compile(NUMBER, re.ASCII)
 _QUOTED = re.compile(r'"[^"]*"')
 _FILLED_LINE = re.compile(r"[^\s,;|\"].*")
@@ -52,83 +52,6 @@ _NEWLINE, _SPACE = b"\n "
 def is_number(cell: str) -> bool:
     """Return whether `cell` is a number, with either decimal mark."""
     return _NUMBER.fullmatch(cell) is not None
-
-
-def read_pieces(path: str, reading: Reading, longest_line: int = 0) -> Generator[str, None, None]:
-    """Yield a file's text, gzipped or not, in runs of whole lines that end in a newline."""
-    try:
-        with open(path, "rb") as file:
-            _check_length(path, os.fstat(file.fileno()).st_size)
-            is_gzipped = file.peek(2).startswith(GZIP_SIGNATURE)
-            if is_gzipped:
-                _check_gzip(path, file, reading)
-            source = gzip.GzipFile(fileobj=file) if is_gzipped else file
-            with io.TextIOWrapper(source, reading.encoding) as text:
-                length = 0
-                while piece := _next_piece(path, text, longest_line or MAX_LINE_LENGTH):
-                    length += len(piece)
-                    _check_length(path, length)
-                    check_compression(path, length, file.tell(), reading)
-                    yield piece
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except LookupError as error:
-        raise InputError(
-            argument("encoding"), f" is {reading.encoding!r}, which is not a known encoding."
-        ) from error
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not text in the encoding {reading.encoding}. Save it as UTF-8, or state "
-            "its encoding, as in ",
-            option_for(path, "encoding", "cp1252"),
-            " or utf-16.",
-        ) from error
-
-
-def _check_gzip(path: str, file: io.BufferedReader, reading: Reading) -> None:
-    """Unpack for as long as the compression is extreme, which is far faster than splitting."""
-    unpacked = gzip.GzipFile(fileobj=file)
-    while "compressed" not in reading.accept and unpacked.read(32 * _PIECE_LENGTH):
-        check_compression(path, unpacked.tell(), file.tell(), reading)
-        if unpacked.tell() < 100 * file.tell():
-            break
-    file.seek(0)
-
-
-def _next_piece(path: str, text: io.TextIOBase, longest_line: int) -> str:
-    piece = text.read(_PIECE_LENGTH)
-    rest = text.readline(longest_line)
-    if "\0" in piece or "\0" in rest:
-        raise InputError(
-            f"{path} holds NUL bytes, so it is binary or UTF-16. Save it as UTF-8 text, or pass ",
-            option_for(path, "encoding", "utf-16"),
-            ".",
-        )
-    if len(rest) == longest_line:
-        raise InputError(
-            f"{path} has a line over the limit of {longest_line:,} characters. "
-            "Check that it is the right file."
-        )
-    parts = [piece, rest]
-    if '"' in piece and (piece.count('"') + rest.count('"')) % 2:
-        # A quoted cell goes on in the next line. A stray mark never closes, hence the bound.
-        for _ in range(1000):
-            parts.append(text.readline(longest_line))
-            if parts[-1].count('"') % 2 or len(parts[-1]) > _PIECE_LENGTH:
-                break
-    # Files that were joined end to end may each have begun with a byte-order mark.
-    piece = "".join(parts).removeprefix("\ufeff").replace("\n\ufeff", "\n")
-    return piece if not piece or piece.endswith("\n") else piece + "\n"
-
-
-def _check_length(path: str, length: int) -> None:
-    if length > MAX_TEXT_BYTES:
-        raise InputError(
-            f"{path} is over the limit for text, {MAX_TEXT_BYTES >> 30} GiB. "
-            "Split it, or save a matrix as .npy."
-        )
 
 
 class Rows(NamedTuple):
@@ -180,8 +103,15 @@ class Sheet:
             self.separator = _likely_separator(lines, reading.decimal)
         else:
             self.separator = _named_separator(reading.separator)
+        if self.separator == _DOUBLE_COLON:
+            plain_texts, self.separator = self._texts, "\t"
+            self._texts = lambda: (text.replace(_DOUBLE_COLON, "\t") for text in plain_texts())
         # One mark for the whole file; None where every comma could also group thousands.
         self.decimal = reading.decimal or _decimal_mark(next(iter(self._texts())), self.separator)
+
+    def split_at(self, separator: str) -> Sheet:
+        """Return the same text, with another separator."""
+        return Sheet(self.path, replace(self.reading, separator=separator), self._texts)
 
     def pieces(self, first_line: int = 1) -> Generator[Piece, None, None]:
         """Yield the text from that line on."""
@@ -331,7 +261,8 @@ class Sheet:
 
 def _named_separator(name: str) -> str:
     separator = _SEPARATOR_NAMES.get(name.lower(), name)
-    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+    is_character = len(separator) == 1 and separator.isascii() and separator not in '"\r\n'
+    if not is_character and separator != _DOUBLE_COLON:
         raise InputError(
             argument("separator"), f" is {name!r}, but must be one character, 'tab' or 'space'."
         )
@@ -346,6 +277,8 @@ def _likely_separator(lines: list[str], decimal: str | None) -> str:
     is_spaced = any(" " in line for line in trec_lines) and not re.search(r"[,;|]\s", bare[-1])
     if is_spaced and 2 * len(trec_lines) > len(bare):
         return WHITESPACE
+    if re.fullmatch(r"[^\s,;:]+(::[^\s,;:]+){2,}", bare[-1]):
+        return _DOUBLE_COLON
     # Decimal commas split lines alike too, so a row of numbers decides first.
     for separator in "\t;|":
         after_id = [cell.strip() for cell in bare[-1].split(separator)[1:] if cell.strip()]

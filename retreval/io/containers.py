@@ -10,7 +10,7 @@ import numpy as np
 from ..backends.arrays import is_scipy_sparse
 from ..errors import InputError, some
 from ..inputs.ids import Loaded
-from .buffers import check_size
+from .files import check_size
 
 SUBMISSION_KEYS = ("sim_mat", "vis_ids", "txt_ids")
 
@@ -30,11 +30,12 @@ class Deferred:
 
 
 def resolved(value: Any) -> Any:
+    """Return `value`, read if it was deferred."""
     return resolved(value.read()) if isinstance(value, Deferred) else value
 
 
 def choose(content: Any, key: str | None, source: str) -> Loaded:
-    """The array that `key` names, with "/" between levels; without a key, the only one.
+    """Return the array that `key` names, with "/" between levels; without a key, the only one.
 
     `source` is what a user types before the key, for messages.
     """
@@ -63,11 +64,12 @@ def choose(content: Any, key: str | None, source: str) -> Loaded:
 
 
 def as_ids(values: Iterable[Any]) -> np.ndarray:
+    """Return the numbers, bytes or words of a file as `str` objects."""
     return np.array([_as_text(value) for value in values], dtype=object)
 
 
 def _parts(content: Any) -> dict[str, Any] | None:
-    """What a container holds beside single numbers and words; None if it is itself an array."""
+    """Return what a container holds beside numbers and words; None if it is itself an array."""
     if isinstance(content, list | tuple) and not _is_array(content):
         content = dict(enumerate(content))
     if not isinstance(content, dict):
@@ -119,7 +121,7 @@ def _stacked(items: list[Any] | tuple[Any, ...]) -> np.ndarray:
 
 
 def _from_cells(cells: Iterable[Any]) -> np.ndarray:
-    """Numbers if all the cells are, and otherwise `str` objects."""
+    """Return numbers if all the cells are, and otherwise `str` objects."""
     cells = list(cells)
     if not set(map(type, cells)) <= _SCALARS:
         cells = [_as_scalar(cell, at) for at, cell in enumerate(cells)]

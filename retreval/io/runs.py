@@ -1,0 +1,540 @@
+"""Runs and qrels in files: which column is which, reading the pairs, and writing a run.
+
+A column is known by its name or by the table's layout, or the user names it. It is never guessed.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import Hint, InputError, first_true
+from ..inputs import long_tables
+from ..inputs.long_tables import Columns, as_objects, folded, from_arrow, known_columns, names_pairs
+from ..inputs.relevance import Relevance, qrels_of
+from ..inputs.run import Run, run_of_dict, run_of_rows
+from .files import Reading, Wanted, option_for
+from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value, names_ids
+from .tables import Table, position_among, some_cells
+from .text import WHITESPACE, Piece, Rows, is_number
+from .writing import replacing
+
+_TREC_RUN = ("query", "Q0", "document", "rank", "score", "tag")
+_TREC_QRELS = ("query", "iteration", "document", "grade")
+_HIGHEST_GRADE = 4  # ranks beyond this are no grades
+_MOST_COLUMNS = 12  # of a table of pairs that nothing else shows to be one
+_ID_COLUMN = re.compile(r".*(id|ids|no|key|token)|.*\bid\b.*")
+_ENDS_A_FIELD = re.compile(r'[\0- ]|^$|^"')
+_FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
+
+
+class Layout(NamedTuple):
+    """What the columns of a table of pairs are."""
+
+    names: tuple[str, ...]  # the header's, or else what stands for them in messages
+    columns: Columns  # positions, from 0
+    skips_first_row: bool = False  # it is a header or a title
+    # "number" is a third column without a name, which may hold ranks, scores or grades.
+    origin: Literal["names", "user", "TREC", "number"] = "names"
+    has_no_grades: bool = False  # the user said that each is 1
+
+
+def count_known_names(reading: Reading) -> Callable[[list[str]], int]:
+    """Return a function that counts the names by which a row shows itself a header of pairs."""
+    stated = {folded(name) for name in reading.columns.values() if not str(name).isdecimal()}
+
+    def count(row: list[str]) -> int:
+        if len(row) >= 2000:
+            return 0
+        return 2 * names_pairs(row) + len(stated.intersection(map(folded, row)) - {"none"})
+
+    return count
+
+
+def layout_of_names(
+    path: str, names: Sequence[str], reading: Reading, wanted: Wanted
+) -> Layout | None:
+    """Return the layout that the user's columns and the usual names give, if they give pairs."""
+    stated = _stated_columns(path, names, reading, wanted)
+    usual = known_columns("" if at in stated.values() else name for at, name in enumerate(names))
+    positions = {
+        role: None if name is None else position_among(names, name, path)
+        for role, name in usual._asdict().items()
+    }
+    if "rank" in stated and "score" not in stated:
+        positions["score"] = None
+    if wanted.kind is None and ("grade" in stated) != ("score" in stated or "rank" in stated):
+        positions |= dict.fromkeys(("score", "rank") if "grade" in stated else ("grade",))
+    columns = Columns(**positions | stated)
+    if columns.query is None or columns.item is None:
+        if stated:
+            raise not_understood(path, names, True, wanted, columns)
+        return None
+    origin: Literal["user", "names"] = "user" if stated.keys() - {"query", "item"} else "names"
+    return Layout(tuple(names), columns, True, origin, stated.get("grade", 0) is None)
+
+
+def _stated_columns(
+    path: str, names: Sequence[str], reading: Reading, wanted: Wanted
+) -> dict[str, int | None]:
+    """Return the position for each role that the user gave this file. None is "no grades"."""
+    roles = set(reading.columns) - {"query", "item"}
+    is_for_other = roles == {"grade"} if wanted.kind == "run" else roles and "grade" not in roles
+    are_numbers = all(str(name).isdecimal() for name in reading.columns.values())
+    if reading.columns_are_shared and wanted.kind and is_for_other and are_numbers:
+        return {}
+    stated: dict[str, int | None] = {}
+    for role, name in reading.columns.items():
+        if role not in Columns._fields:
+            raise InputError(
+                option_for(path, "columns"),
+                f" names {str(role)[:40]!r}, but the roles are {', '.join(Columns._fields)}.",
+            )
+        is_absent = folded(name) not in map(folded, names)
+        if role == "grade" and is_absent and folded(name) in ("none", "false"):
+            stated[role] = None
+        elif not (reading.columns_are_shared and is_absent and not str(name).isdecimal()):
+            stated[role] = position_among(names, str(name), path)
+    if len(set(stated.values())) < len(stated):
+        raise InputError(option_for(path, "columns"), " gives one column two roles. Keep one.")
+    return stated
+
+
+def layout_of_grid(grid: Grid, wanted: Wanted) -> Layout | None:
+    """Return the layout of a sheet that lists pairs; None for a matrix or labels."""
+    path, reading = grid.sheet.path, grid.sheet.reading
+    first = grid.sample[0].tolist()
+    if grid.has_known_header:
+        return layout_of_names(path, first, reading, wanted)
+    rows = [row for row in grid.sample[1:] if not row[0].startswith("#")] or [grid.sample[0]]
+    body = np.array(rows)
+    layout = _trec_layout(body, wanted)
+    if reading.columns and not (layout and reading.columns_are_shared):
+        numbered = [f"column {number}" for number in range(1, len(first) + 1)]
+        has_header = reading.header or (reading.header is None and not is_data(grid.sample[0]))
+        has_header = bool(has_header and (reading.header or _is_unlike(first, body, 0)))
+        named = layout_of_names(path, first if has_header else numbered, reading, wanted)
+        if named is not None:
+            has_header = has_header or _first_row(grid, body, named) != "data"
+            return named._replace(skips_first_row=has_header)
+    layout = layout or _short_layout(body, wanted)
+    if layout is not None:
+        role = _first_row(grid, body, layout)
+        if role != "header" or layout.origin == "TREC":
+            return layout._replace(skips_first_row=role != "data")
+        is_matrix = len(first) == 3 and not is_text(body[:, 1]) and not names_some_pairs(first)
+        if wanted.is_stated or not is_matrix:
+            raise not_understood(path, first, True, wanted)
+    has_header = len(grid.sample) > 1 and not is_data(grid.sample[0]) and _is_unlike(first, body, 0)
+    is_table = _resembles_pairs(body, wanted) and not reading.index
+    if wanted.is_stated or is_table or (has_header and names_some_pairs(first)):
+        raise not_understood(path, first, has_header, wanted)
+    return None
+
+
+def _mostly(cells: np.ndarray, test: Callable[[str], object]) -> bool:
+    """Return whether half of the cells pass, so that a faulty line is blamed, not the layout."""
+    return 2 * sum(bool(test(cell)) for cell in cells) >= len(cells)
+
+
+def _are_ids(body: np.ndarray, *columns: int) -> bool:
+    return all(cell.isdecimal() or not is_value(cell) for cell in body[:, columns].flat)
+
+
+def _outgrows_grades(cells: np.ndarray) -> bool:
+    return is_text(cells) or any(len(cell) > 1 and cell.isdecimal() for cell in cells)
+
+
+def _trec_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
+    """Return the layout of a TREC file, whose second field is never an id."""
+    if body.shape[1] < 4:
+        return None
+    second = body[:, 1]
+    is_usual = _mostly(second, lambda cell: cell.upper() in ("0", "Q0"))
+    has_ids = wanted.has_ids and _are_ids(body, 0, 2)
+    if body.shape[1] >= 6 and _mostly(body[:, 4], is_number):
+        is_mark = len(set(second)) == 1 or _mostly(second, re.compile(r"[A-Z]{1,3}|-").fullmatch)
+        is_tagged = is_mark and is_text(body[:, 5]) and _mostly(body[:, 3], str.isdecimal)
+        has_documents = is_text(body[:, 2]) or (has_ids and _outgrows_grades(body[:, 2]))
+        if _mostly(second, lambda cell: cell.upper() == "Q0") or (is_usual and has_documents):
+            is_tagged = True
+        if is_tagged:
+            return Layout(_TREC_RUN, Columns(0, 2, score=4, rank=3), origin="TREC")
+    if body.shape[1] == 4 and _mostly(body[:, 3], is_number):
+        # Rounds and subtopics stand there too, which beside numbered documents might be items.
+        is_round = _mostly(second, re.compile(r"\d{1,2}(\.\d)?").fullmatch)
+        are_numbered = _are_ids(body, 0, 2) and _outgrows_grades(body[:, 2])
+        if is_text(body[:, 2]):
+            is_qrels = is_usual or is_round or (len(set(second)) == 1 and len(body) > 2)
+        else:
+            is_long = all(len(cell) > 2 for cell in body[:, 2]) and len(body) > 2
+            is_odd = are_numbered and (is_long or all(len(cell) > 3 for cell in body[:, 0]))
+            is_qrels = {*second} <= {"0", "Q0"} and (has_ids or is_odd or "Q0" in second)
+        if is_qrels:
+            return Layout(_TREC_QRELS, Columns(0, 2, grade=3), origin="TREC")
+    return None
+
+
+def _short_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
+    """Return the layout of `query document`, or of `query document number`."""
+    if body.shape[1] == 2 and wanted.kind == "qrels" and wanted.has_ids and _are_ids(body, 0, 1):
+        is_mask = {cell.lower() for cell in body[:, 1]} <= _FLAGS
+        if wanted.is_stated or not is_mask:
+            return Layout(("query", "document"), Columns(0, 1), has_no_grades=True)
+    if body.shape[1] == 3 and _mostly(body[:, 2], is_number):
+        has_words = _mostly(body[:, 1], lambda cell: cell and not is_value(cell)) and len(body) > 1
+        if has_words or is_text(body[:, 1]) or (wanted.has_ids and _are_ids(body, 0, 1)):
+            return Layout(("query", "document", "number"), Columns(0, 1, score=2), origin="number")
+    return None
+
+
+def _resembles_pairs(body: np.ndarray, wanted: Wanted) -> bool:
+    """Return whether rows of an unknown layout list pairs, and would be of no use as a matrix."""
+    if not 3 <= body.shape[1] <= _MOST_COLUMNS:
+        return False
+    if any(is_text(column) for column in body.T[1:]):
+        return True
+    is_wanted = wanted.has_ids and _are_ids(body, 0, 1) and not is_text(body[:, 0])
+    has_repeats = len(set(body[:, 0])) < len(body)
+    is_large = _outgrows_grades(body[:, 1]) or (_outgrows_grades(body[:, 0]) and has_repeats)
+    return is_wanted and (is_large or any(len(cell) > 8 and cell.isdecimal() for cell in body.flat))
+
+
+def names_some_pairs(names: Sequence[str]) -> bool:
+    """Return whether a header is of pairs, though a query and an item are not both known in it."""
+    if len(names) > _MOST_COLUMNS or (len(names) == 2 and LABEL_NAME.fullmatch(names[1])):
+        return False
+    known = known_columns(names)
+    ids = [name for name in names if name in known[:2] or _ID_COLUMN.fullmatch(name.lower())]
+    has_side = any(known[:2]) or len(names) > 2
+    return has_side and (len(ids) > 1 or (any(known[:2]) and any(known[2:]) and len(names) > 2))
+
+
+def _is_unlike(first: list[str], body: np.ndarray, column: int) -> bool:
+    """Return whether a cell of the first row has a form that no other in its column has."""
+    return id_pattern(first[column]) not in map(id_pattern, body[:, column])
+
+
+def _first_row(grid: Grid, body: np.ndarray, layout: Layout) -> Literal["data", "header", "title"]:
+    """Return what the first row is. One that is only faulty is data, and will be named."""
+    first, (query, item, *others) = grid.sample[0].tolist(), layout.columns
+    path, header = grid.sheet.path, grid.sheet.reading.header
+    if header is False or len(grid.sample) == 1 or not _is_unlike(first, body, query):
+        return "data"
+    has_names = any(known_columns(first)) or any(map(names_ids, filter(None, first)))
+    has_ids = not _is_unlike(first, body, item) and any(map(str.isdigit, first[item]))
+    if any(at is not None and not is_value(first[at]) for at in others) and not has_ids:
+        return "title" if grid.sheet.separator == WHITESPACE and not has_names else "header"
+    if layout.origin == "TREC" and first[1].isalpha() and not any(map(str.isalpha, body[:, 1])):
+        return "title"
+    if all(names_ids(first[at]) or first[at] in known_columns(first) for at in (query, item)):
+        return "header"
+    are_numbered = all(any(map(str.isdigit, cell)) for cell in body[:, query])
+    if has_ids or not are_numbered or any(map(str.isdigit, first[query])):
+        return "data"
+    if header or (has_names and layout.has_no_grades):
+        return "header"
+    raise InputError(
+        f"{path}, row {grid.lines[0]} ({some_cells(first)}) is unlike the rows under it. Start it "
+        "with '# ' if it is a title or a header, or pass ",
+        option_for(path, "header", False),
+        " if it is a pair.",
+    )
+
+
+def not_understood(
+    path: str,
+    first_row: Sequence[str],
+    has_header: bool,
+    wanted: Wanted,
+    known: Columns | None = None,
+) -> InputError:
+    """Return the one message for a table whose columns are not known. It offers to name them."""
+    known = known or (known_columns(first_row) if has_header else Columns())
+    roles = [role for role in ("query", "item") if getattr(known, role) is None]
+    if all(column is None for column in known[2:]):
+        roles.append("score" if wanted.kind == "run" else "grade")
+    seen = "its columns are" if has_header else f"it has {len(first_row)} columns, and starts"
+    return InputError(
+        f"It is not clear which column of {path} is which: {seen} {some_cells(first_row)}. ",
+        _offer_columns(path, roles or ["score"]),
+        f" One column alone is read as {path}:NAME." if has_header else "",
+    )
+
+
+def _offer_columns(path: str, roles: Sequence[str]) -> Hint:
+    python = ", ".join(f'"{role}": COLUMN' for role in roles)
+    shell = ",".join(f"{role}:COLUMN" for role in roles)
+    rule = "A COLUMN is a name or a number from 1, and the roles are query, item, score, rank and"
+    return Hint(
+        f'Pass columns={{{python}}} to load. {rule} grade; "grade": "none" gives each grade 1.',
+        f"Pass --columns {path}={shell}. {rule} grade; grade:none gives each grade 1.",
+    )
+
+
+class _Part(NamedTuple):
+    """The pairs in some rows of a table."""
+
+    query_ids: pa.Array  # distinct
+    queries: np.ndarray  # (pairs,): each pair's number among those
+    documents: pa.Array  # (pairs,)
+    values: np.ndarray  # (pairs,)
+    lines: np.ndarray  # (pairs,)
+    ranks: np.ndarray | None  # (pairs,), of a first part that has both scores and ranks
+    unmatched: list[tuple[int, str]]  # for each row without an item: its query's number, its place
+    others: list[pa.Array]  # some distinct cells of each column that might hold the grades
+
+
+class PairReader:
+    """Reads the pairs of a table whose layout is known, as a `Run` or a `Relevance`."""
+
+    def __init__(self, path: str, layout: Layout, reading: Reading, wanted: Wanted) -> None:
+        self._path, self._layout, self._reading, self._wanted = path, layout, reading, wanted
+        query, item, score, rank, grade = layout.columns
+        has_order = score is not None or rank is not None
+        has_grades = grade is not None or layout.has_no_grades
+        if has_order and has_grades and wanted.kind is None:
+            raise InputError(f'{path} has both scores and grades. Pass kind="run" or kind="qrels".')
+        self._is_run = has_order and (wanted.kind == "run" or not has_grades)
+        self._has_scores_too = has_order and grade is not None
+        self._value = (rank if score is None else score) if self._is_run else grade
+        self._rank = rank if self._is_run and score is not None else None
+        # BEIR's qrels call their grades "score".
+        self._may_be_either = self._is_run and rank is None and not has_grades
+        self._may_be_either &= layout.origin != "user" or wanted.kind == "qrels"
+        lacks_values = self._value is None and (wanted.kind == "run" or not layout.has_no_grades)
+        looks_further = lacks_values or (self._may_be_either and wanted.kind != "run")
+        self._others = [
+            at
+            for at in range(len(layout.names) if looks_further else 0)
+            if at not in (query, item, score, grade)
+        ]
+        used = {query, item, self._value, self._rank, *self._others} - {None}
+        self.positions: list[int] = sorted(used)  # of the columns that are needed
+
+    def read_grid(self, grid: Grid) -> Run | Relevance:
+        """Read a sheet, piece by piece in threads."""
+        pieces = grid.sheet.pieces(grid.lines[0] + self._layout.skips_first_row)
+        parts = long_tables.map_in_threads(partial(self._read_piece, grid), enumerate(pieces))
+        return self._join(parts)
+
+    def read_table(self, table: Table) -> Run | Relevance:
+        """Read a table that holds the columns at `positions`, and no other."""
+        return self._join([self._read_part(table, is_first=True)])
+
+    def _read_piece(self, grid: Grid, numbered: tuple[int, Piece]) -> _Part:
+        number, piece = numbered
+        layout, sheet = self._layout, grid.sheet
+        positions = [at for at in self.positions if at != self._rank or number == 0]
+        in_sheet = [grid.left + at for at in positions]
+        is_plain = grid.left == 0 and grid.right == len(layout.names)
+        columns = sheet.split_regular(piece, grid.right, in_sheet) if is_plain else []
+        lines = np.arange(piece.first_line, piece.first_line + piece.line_count, dtype=np.int32)
+        if not columns:
+            is_bare = layout.origin in ("TREC", "number") and sheet.separator == WHITESPACE
+            rows = grid.rows(piece, has_header=False, comment="^#" if is_bare else COMMENT)
+            self._check_rows(grid, rows)
+            columns, lines = [rows.take(at) for at in in_sheet], rows.lines.astype(np.int32)
+        names = tuple(layout.names[at] for at in positions)
+        row_word = "line" if layout.origin == "TREC" else "row"
+        table = Table(self._path, names, columns, lines, sheet.decimal, row_word)
+        return self._read_part(table, is_first=number == 0)
+
+    def _check_rows(self, grid: Grid, rows: Rows) -> None:
+        """Refuse a row that has too many cells or too few."""
+        names, widths = self._layout.names, rows.widths - grid.left
+
+        def refuse(row: int, fault: str) -> NoReturn:
+            line = " ".join(rows.row(row))[:80]
+            raise InputError(
+                f"{self._path}, line {rows.lines[row]} is {line!r}: {fault}. A line of this file "
+                f"is {' '.join(names)[:200]!r}. Correct the line, or start it with '# '."
+            )
+
+        if names is not _TREC_RUN:
+            if names is _TREC_QRELS and (row := first_true(widths > 4)) is not None:
+                refuse(row, f"it has {widths[row]} field(s)")
+            grid.check_width(rows)
+        # Beside a separator, an empty cell is a missing item. Without one, the line was cut.
+        is_cut = rows.counts - grid.left <= self._layout.columns.item
+        if self._layout.origin == "TREC":
+            is_cut = (widths < len(names)) & (is_cut | (widths > 2))
+        if len(names) > 2 and (row := first_true(is_cut)) is not None:
+            refuse(row, f"it has {widths[row]} field(s)")
+        if names is _TREC_RUN and (widths > len(names)).any():
+            # The rank is not used, but a space in an id would pass it off as the score.
+            longer = np.flatnonzero(widths > len(names))
+            ranks = rows.only(longer).take(grid.left + 3)
+            is_word = from_arrow(pc.find_substring_regex(ranks, r"^\d"), np.int64) < 0
+            if (at := first_true(is_word)) is not None:
+                refuse(longer[at], f"{ranks[at].as_py()[:40]!r} is not a valid rank")
+            for row in np.flatnonzero(widths >= max(11, widths.min() + (len(widths) > 1))):
+                if (cells := rows.row(row))[1] in cells[6:-4]:
+                    refuse(row, "it holds two lines, with no newline between them")
+
+    def _read_part(self, table: Table, is_first: bool) -> _Part:
+        positions = [at for at in self.positions if at != self._rank or is_first]
+        query, item = map(positions.index, self._layout.columns[:2])
+        table.check_filled(query)
+        encoded = table.strings(query).dictionary_encode()
+        queries, unmatched = from_arrow(encoded.indices, np.int32), []
+        if (has_no_item := table.is_empty(item)).any():
+            unmatched = [(queries[row], table.place(row, item)) for row in has_no_item.nonzero()[0]]
+            table, queries = table.of_rows(~has_no_item), queries[~has_no_item]
+        values, ranks = np.ones(len(table)), None
+        if self._value is not None:
+            is_run = self._is_run
+            values = table.numbers(positions.index(self._value), is_run, truth=not is_run)
+        if self._rank in positions:
+            ranks = table.numbers_if_all(positions.index(self._rank))
+        others = [table.distinct(positions.index(at)) for at in self._others]
+        documents = table.strings(item)
+        return _Part(
+            encoded.dictionary, queries, documents, values, table.lines, ranks, unmatched, others
+        )
+
+    def _join(self, parts: list[_Part]) -> Run | Relevance:
+        path, layout, wanted = self._path, self._layout, self._wanted
+        if not any(len(part.query_ids) for part in parts):
+            raise InputError(f"{path} has a header but no rows. Save it again.")
+        unclear_grades = self._unclear_grades(parts)
+        encoded = pa.concat_arrays([part.query_ids for part in parts]).dictionary_encode()
+        ends = np.cumsum([len(part.query_ids) for part in parts])
+        renumbered = np.split(from_arrow(encoded.indices, np.int32), ends[:-1])
+        numbered_parts = list(zip(renumbered, parts, strict=True))
+        queries = np.concatenate([numbers[part.queries] for numbers, part in numbered_parts])
+        if any(part.unmatched for part in parts):
+            counts = np.bincount(queries, minlength=len(encoded.dictionary))
+            for numbers, part in numbered_parts:
+                for query, place in part.unmatched:
+                    if counts[numbers[query]]:
+                        raise InputError(f"{place} is empty, but that query has other items.")
+        is_ranked = self._is_run and layout.columns.score is None
+        values = np.concatenate([part.values for part in parts])
+        rows = partial(
+            run_of_rows,
+            path,
+            as_objects(encoded.dictionary),
+            queries,
+            pa.concat_arrays([part.documents for part in parts]),
+            ranks=parts[0].ranks,
+            repeats=self._reading.repeats,
+            lines=np.concatenate([part.lines for part in parts]),
+        )
+        del numbered_parts, parts[:]  # half of the memory
+        if not self._is_run:
+            judged = replace(rows(values, are_grades=True), has_scores_too=self._has_scores_too)
+            return qrels_of(judged.entries(), path)
+        if layout.origin == "number" and (reading := _of_numbers(path, queries, values, wanted)):
+            if reading == "grades":
+                return qrels_of(rows(values, are_grades=True).entries(), path)
+            is_ranked = reading == "ranks"
+        elif self._may_be_either and not unclear_grades:
+            is_run = wanted.kind == "run" or (wanted.kind is None and self._reading.repeats)
+            return _by_values(path, rows(values, are_grades=not is_run and wanted.kind == "qrels"), wanted)
+        run = rows(-values if is_ranked else values, is_ranked=is_ranked)
+        return replace(run, may_be_grades=bool(unclear_grades), unclear_grades=unclear_grades)
+
+    def _unclear_grades(self, parts: list[_Part]) -> tuple[Any, ...]:
+        """Return why a table's "score" may not be its grades. Refuse it where grades are needed."""
+        path, names, wanted = self._path, self._layout.names, self._wanted
+        for number, at in enumerate(self._others):
+            cells = np.concatenate([as_objects(part.others[number]) for part in parts])
+            if not long_tables.could_be_grades(names[at], cells):
+                continue
+            if wanted.kind == "run":
+                raise not_understood(path, names, True, wanted, Columns(0, 0))
+            error = long_tables.unknown_grades(
+                path, names, names[at], _offer_columns(path, ["grade"])
+            )
+            if wanted.kind == "qrels" or not self._is_run:
+                raise error
+            return error.parts
+        return ()
+
+
+def pairs_of_dict(path: str, nested: Any, reading: Reading, wanted: Wanted) -> Run | Relevance:
+    """Return the run or the qrels in `{query: {document: number}}` or `{query: [document, …]}`."""
+    are_grades = wanted.kind == "qrels"
+    run = run_of_dict(path, nested, are_grades, reading.repeats)
+    if are_grades and not any(isinstance(inner, dict) for inner in nested.values()):
+        return qrels_of(run.entries(), path)
+    if run.is_ranked:
+        return replace(run, may_be_grades=not wanted.is_stated)
+    return _by_values(path, run, wanted)
+
+
+def _by_values(path: str, run: Run, wanted: Wanted) -> Run | Relevance:
+    """Return scores or grades. Unless the kind was stated, `evaluate` takes either for both."""
+    if wanted.is_stated:
+        return run if wanted.kind == "run" else qrels_of(run.entries(), path)
+    if run.entry_scores.size and _are_whole(run.entry_scores) and run.entry_distances is None:
+        return replace(qrels_of(run.entries(), path), as_run=run)
+    return replace(run, may_be_grades=True)
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and (np.floor(values) == values).all())
+
+
+def _of_numbers(path: str, queries: np.ndarray, values: np.ndarray, wanted: Wanted) -> str | None:
+    """Return whether a nameless column holds "ranks", "scores" or "grades"; None for fractions."""
+    if not values.size or not _are_whole(values):
+        return None
+    if wanted.is_stated and wanted.kind == "qrels":
+        return "grades"
+    order = np.argsort(queries, kind="stable")
+    queries, values = queries[order], values[order]
+    starts = np.flatnonzero(np.diff(queries, prepend=-1))
+    sizes = np.diff(starts, append=len(queries))
+    steps = np.diff(values)[np.diff(queries) == 0]
+    lowest, highest = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+    fills_its_range = ((highest - lowest + 1 == sizes) & (lowest <= 1)).all() and steps.all()
+    falls = (steps <= 0).all()
+    are_ranks = not falls and values.min() >= 0 and ((steps > 0).all() or fills_its_range)
+    if are_ranks and (wanted.kind == "run" or sizes.max() > _HIGHEST_GRADE + 1):
+        return "ranks"
+    if wanted.kind != "run" and not (are_ranks and wanted.kind is None):
+        return "grades"
+    if wanted.kind == "run" and falls and not (fills_its_range and steps.size):
+        return "scores"
+    raise InputError(
+        f"The third column of {path} holds whole numbers that may be ranks, scores or grades. ",
+        'Pass kind="run" or kind="qrels", or name it: ' if wanted.kind is None else "Name it: ",
+        Hint('columns={"query": 1, "item": 2, "rank": 3}', f"--columns {path}=query:1,item:2,rank:3"),
+        ", or likewise score or grade.",
+    )
+
+
+def write_run(run: Run, path: str) -> None:
+    """Write a run as JSON if `path` ends in .json, and otherwise as TREC text."""
+    lists = run.to_dict()
+    with replacing(path) as draft, open(draft, "w", encoding="utf-8", newline="\n") as file:
+        if Path(path).suffix.lower() == ".json":
+            try:
+                file.write(json.dumps(lists, allow_nan=False) + "\n")
+            except ValueError as error:
+                raise InputError(
+                    f"Cannot write {path}: JSON has no infinite score. Save it as .txt."
+                ) from error
+            return
+        for query, scores in lists.items():
+            odd = [*filter(_ENDS_A_FIELD.search, [query, *scores])]
+            if odd or query.startswith("#"):
+                raise InputError(
+                    f"Cannot write {path}: a line of a TREC run cannot hold the id "
+                    f"{(odd[0] if odd else query)!r}. Save it as .json."
+                )
+            file.writelines(
+                f"{query} Q0 {name} {rank} {score!r} retreval\n"
+                for rank, (name, score) in enumerate(scores.items(), 1)
+            )
