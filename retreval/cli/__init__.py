@@ -6,16 +6,17 @@ import atexit
 import gc
 import importlib
 import io
+import signal
 import sys
 import warnings
-from contextlib import redirect_stderr, redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, NoReturn
 
 import click
 
 from ..errors import InputError
 from ..version import __version__
-from .interrupt import ending_on_interrupt
 from .printing import tell
 
 # Imported on use, so that one command never waits for another's libraries.
@@ -43,7 +44,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # ids may be in any script
-        with ending_on_interrupt(), warnings.catch_warnings():
+        with _ending_on_interrupt(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell("Warning", message)
             try:
                 return super().invoke(ctx)
@@ -61,6 +62,35 @@ class _Commands(click.Group):
             except OSError as error:
                 tell("Error", error)
                 ctx.exit(1)
+
+
+@contextmanager
+def _ending_on_interrupt() -> Iterator[None]:
+    """End at once and with no traceback, after the code within has cleaned up."""
+    usual = sys.unraisablehook
+
+    def hook(lost: Any) -> None:
+        # Python drops an interrupt that arrives in one of the compiler's callbacks.
+        if lost.exc_type is KeyboardInterrupt:
+            _end_interrupted()
+        usual(lost)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    except KeyboardInterrupt:
+        _end_interrupted()
+    finally:
+        sys.unraisablehook = usual
+
+
+def _end_interrupted() -> NoReturn:
+    click.echo("\nInterrupted.", err=True)
+    if sys.stdout is sys.__stdout__:  # and so not inside another program
+        # Dying of the signal waits for no thread that is compiling, and stops a shell's loop too.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
+    sys.exit(128 + signal.SIGINT)
 
 
 def _join_ranks(ctx: click.Context) -> None:
@@ -88,7 +118,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """`main`, in a process of its own."""
+    """Run `main`, in a process of its own."""
     # Searching the imported libraries for garbage, as they load and again at the exit, would take
     # a quarter of a command's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -6,23 +6,23 @@ from typing import Any
 
 import click
 
-from .flags import TEXT, command_with, given, option
+from .flags import CHECKS, MATRIX, Readings, command_with, option
 
 _SUBMISSION = [
     option("--epic", required=True, metavar="FOLDER", help="The retrieval annotations."),
     option("--out", required=True, metavar="FILE", help="The zip to write."),
 ]
 _LEVELS = [
-    option(name, type=click.IntRange(0, 5), metavar="N", default=level, show_default=True, help=of)
-    for name, level, of in [
-        ("--sls-pt", 2, "Pre-training."),
-        ("--sls-tl", 3, "Training labels."),
-        ("--sls-td", 3, "Training data."),
+    option(name, type=click.IntRange(0, 5), metavar="N", required=True, help=help)
+    for name, help in [
+        ("--sls-pt", "Your method's level for pre-training."),
+        ("--sls-tl", "Its level for training labels."),
+        ("--sls-td", "Its level for training data."),
     ]
 ]
 
 
-@command_with(submission=_SUBMISSION, supervision_levels=_LEVELS, text_files=TEXT)
+@command_with(submission=_SUBMISSION, supervision_levels=_LEVELS, tables_in_files=MATRIX + CHECKS)
 @click.argument("scores")
 def command(
     scores: str, epic: str, out: str, sls_pt: int, sls_tl: int, sls_td: int, **flags: Any
@@ -35,20 +35,21 @@ def command(
     from ..errors import InputError
     from ..inputs.ids import Loaded
     from ..inputs.relevance import Relevance
-    from ..io import epic as submission
-    from ..io.epic import sentence_columns
-    from ..io.load import load
+    from ..io.epic import sentence_columns, write_submission
+    from ..io.files import Wanted
+    from ..io.load import load_as
     from ..results.render import for_terminal
     from .output import check_targets
 
     check_targets({"--out": out}, [scores])
     annotations = Relevance.from_epic(epic)
-    if not isinstance(loaded := load(scores, **given(flags, TEXT)), Loaded):
+    loaded = load_as(scores, Wanted("array"), Readings(flags, [scores]).of(scores))
+    if not isinstance(loaded, Loaded):
         raise InputError(
             f"{scores} must hold a matrix of scores, but holds a {type(loaded).__name__}."
         )
     matrix = sentence_columns(scores, loaded, annotations)
-    submission.write(out, matrix, annotations, sls_pt=sls_pt, sls_tl=sls_tl, sls_td=sls_td)
+    write_submission(out, matrix, annotations, sls_pt=sls_pt, sls_tl=sls_tl, sls_td=sls_td)
     click.echo(
         f"Wrote {for_terminal(out)}: {matrix.shape[0]:,} clips, "
         f"{matrix.shape[1]:,} sentences, supervision levels "

@@ -29,17 +29,19 @@ if TYPE_CHECKING:
 
 
 def option(*names: str, choices: Iterable[str] = (), **settings: Any) -> click.Option:
+    """Return a flag. Its `choices` may be typed in any letter case."""
     if choices:
         settings["type"] = click.Choice(list(choices), case_sensitive=False)
     return click.Option(names, **settings)
 
 
 def file(name: str, help: str) -> click.Option:
+    """Return a flag that names a file."""
     return option(name, metavar="FILE", help=help)
 
 
 def switch(name: str, help: str) -> click.Option:
-    """--NAME and --no-NAME; None where neither is given."""
+    """Return --NAME and --no-NAME, whose value is None where neither is given."""
     return option(f"--{name}/--no-{name}", default=None, help=help)
 
 
@@ -58,13 +60,6 @@ RELEVANCE = [
     file("--query-ids", "One id for each row of the scores, or each query's vector."),
     file("--item-ids", "One id for each column of the scores, or each item's vector."),
 ]
-TEXT = [
-    switch("header", "Whether a text file's first row holds ids.  [default: inferred]"),
-    switch("index", "Whether its first column holds ids.  [default: inferred]"),
-    option("--separator", metavar="CHARACTER", help="Between its cells.  [default: inferred]"),
-    option("--decimal", metavar="CHARACTER", help="Its decimal mark.  [default: inferred]"),
-    option("--encoding", metavar="NAME", default="utf-8-sig", help="[default: UTF-8]"),
-]
 _SWITCHES = ("--header", "--no-header", "--index", "--no-index")
 _FOR_ONE_FILE = re.compile(r"(.+)=(yes|no|true|false|)", re.IGNORECASE)
 
@@ -74,23 +69,48 @@ def _reading(name: str, metavar: str, help: str, **settings: Any) -> click.Optio
 
 
 TABLE = [
-    switch("header", "Whether the first row holds names or ids.  [default: inferred]"),
+    switch(
+        "header",
+        "Whether the first row holds names or ids. --header=FILE is for that file alone.  "
+        "[default: inferred]",
+    ),
     _reading("--separator", "CHARACTER", "Between the cells.  [default: inferred]"),
     _reading("--decimal", "CHARACTER", "The decimal mark.  [default: inferred]"),
     _reading("--encoding", "NAME", "Such as cp1252 or utf-16.  [default: UTF-8]"),
     # `--header FILE=` becomes this, since click's switches take no value.
     option("--switch-for", nargs=2, multiple=True, hidden=True),
 ]
+MATRIX = [*TABLE, switch("index", "Whether the first column holds ids.  [default: inferred]")]
+TEXT = [
+    _reading(
+        "--columns",
+        "ROLE:COLUMN,…",
+        "Which column of a run or qrels is the query, item, score, rank or grade: a name, or a "
+        "number from 1. grade:none gives every pair grade 1.",
+    ),
+    _reading(
+        "--repeats",
+        "best|keep",
+        "For an id that repeats, as a document's chunks do: score it by its best, or keep each "
+        "repeat in a run as a miss.  [default: refuse it]",
+    ),
+    *MATRIX,
+]
 DEFINITION = [
     option(
-        *("-m", "--metric", "--metrics", "metrics"),
+        "-m",
+        "--metric",
+        "--metrics",
+        "metrics",
         metavar="NAME",
         multiple=True,
         callback=lambda _context, _option, names: list(names) or None,
         help="Such as mAP, nDCG@10 or hit@1,5,10. Repeat it for more.",
     ),
     option(
-        "--protocol", choices=PROTOCOL_NAMES, help="A set of defaults.  [default: epic, without -m]"
+        "--protocol",
+        choices=PROTOCOL_NAMES,
+        help="A set of defaults.  [default: the rules of the relevance; without -m, its metrics too]",
     ),
     option("--direction", choices=DIRECTIONS, help="Which are the queries."),
     option("--ties", choices=TIE_RULES, help="The order among equal scores."),
@@ -110,9 +130,11 @@ CHECKS = [
     )
 ]
 ENGINE = [
-    option("--backend", choices=BACKENDS, default="auto", help="The array library."),
+    option(
+        "--backend", choices=BACKENDS, default="auto", help="The array library.  [default: auto]"
+    ),
     option("--device", metavar="NAME", help="cpu, cuda, or such as cuda:1."),
-    option("--kernel", choices=KERNELS, default="auto", help="The ranker."),
+    option("--kernel", choices=KERNELS, default="auto", help="The ranker.  [default: auto]"),
     option(
         "--memory",
         metavar="SIZE",
@@ -152,12 +174,12 @@ SIMILARITY = option("--similarity", choices=SIMILARITIES, help="[default: cosine
 
 
 def given(flags: dict[str, Any], *groups: list[click.Option]) -> dict[str, Any]:
-    """The values of those groups' flags."""
+    """Return the values of those groups' flags."""
     return {str(flag.name): flags[str(flag.name)] for group in groups for flag in group}
 
 
 def command_with(**sections: list[click.Option]) -> Callable[[Callable[..., None]], click.Command]:
-    """`click.command`, whose help lists the flags under headings."""
+    """Return `click.command`, but with a help that lists the flags under headings."""
 
     class Sectioned(click.Command):
         def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
-from ..choices import SIDES, OxfordSetting, ProtocolName, Similarity
-from ..errors import InputError
+import click
+
+from ..choices import SIDES, Similarity
+from ..distributed import together
+from ..errors import InputError, check_choice, some
 from ..inputs.convert import as_relevance
 from ..inputs.datasets import CLIPS_FILE, SENTENCES_FILE, annotation_column
 from ..inputs.embeddings import Embeddings
@@ -20,14 +24,37 @@ from ..inputs.relevance import Relevance
 from ..inputs.run import Run
 from ..inputs.scores import Matrix, Scores
 from ..io.epic import sentence_columns, sentence_vectors
-from ..io.layouts import Wanted
+from ..io.files import Wanted
 from ..io.load import lists_pairs, load_as, load_labels
-from ..io.sheet import Dialect
+from ..metrics.names import parse_call
 from ..protocols import PROTOCOLS
-from ..results.result import Result
-from .rescoring import parse_rescoring
+from .flags import Readings
 
-_ARRAY_FILE = re.compile(r"\.(np[yz]|pth?|safetensors|mat)(:|$)", re.IGNORECASE)
+PLAIN = "none"  # the --rescore of a system that is left as it is
+
+_RESCORINGS = ("dual_softmax", "csls", "k_reciprocal", PLAIN)
+_FILE_FLAGS = (
+    "relevance",
+    "oxford",
+    "ignore",
+    "query_labels",
+    "item_labels",
+    "query_cameras",
+    "item_cameras",
+    "indexes",
+    "query_ids",
+    "item_ids",
+)
+# Each of these flags, and one without which it means nothing.
+_NEEDED_FLAGS = (
+    ("only", "epic"),
+    ("setting", "oxford"),
+    ("item_labels", "query_labels"),
+    ("query_cameras", "query_labels"),
+    ("item_cameras", "item_labels"),
+    ("item_cameras", "query_cameras"),
+)
+_ARRAY_FILE = re.compile(r"\.(np[yz]|pth?|safetensors|mat|h5|hdf5)(:|$)", re.IGNORECASE)
 # A matrix this narrow can be mistaken for a list of pairs.
 _FEW_ITEMS = 4
 
@@ -42,62 +69,42 @@ class System(NamedTuple):
     rescoring: str | None = None  # as --rescore has it
 
 
-@dataclass(frozen=True)
 class Files:
-    """The flags that say what is relevant and how text is read. Relevance is read only once."""
+    """Reads the files that a command's flags name. The relevance is read only once."""
 
-    relevance: str | None
-    epic: str | None
-    only: str | None
-    oxford: str | None
-    setting: OxfordSetting | None
-    query_labels: str | None
-    item_labels: str | None
-    query_cameras: str | None
-    item_cameras: str | None
-    ignore: str | None
-    indexes: str | None
-    query_ids: str | None
-    item_ids: str | None
-    header: bool | None
-    index: bool | None
-    separator: str | None
-    decimal: str | None
-    encoding: str
-    protocol: ProtocolName | None
+    def __init__(
+        self, flags: Mapping[str, Any] | None = None, paths: Iterable[str | None] = (), **old: Any
+    ) -> None:
+        """`paths` are the command's other inputs: those of the scores, and of any groups."""
+        self._flags = flags or old
+        self._check_flags()
+        self._readings = Readings(self._flags, [*paths, *self.paths()])
+        self._judgments: dict[str, Any] = {}
+        self.epic: str | None = self._flags["epic"]
 
-    def __post_init__(self) -> None:
+    def _check_flags(self) -> None:
+        flags = self._flags
         sources = {
-            f"the relevance file {self.relevance}": self.relevance,
-            "--epic": self.epic,
-            "--oxford": self.oxford,
-            "--query-labels": self.query_labels,
+            f"the relevance file {flags['relevance']}": flags["relevance"],
+            "--epic": flags["epic"],
+            "--oxford": flags["oxford"],
+            "--query-labels": flags["query_labels"],
         }
         given = [name for name, path in sources.items() if path is not None]
         if len(given) > 1:
             raise InputError(f"{' and '.join(given)} each say what is relevant. Keep one.")
-        for flag, needed in (
-            ("only", "epic"),
-            ("setting", "oxford"),
-            ("item_labels", "query_labels"),
-            ("query_cameras", "query_labels"),
-            ("item_cameras", "item_labels"),
-            ("item_cameras", "query_cameras"),
-            *([("query_cameras", "item_cameras")] if self.item_labels is not None else []),
-        ):
-            if getattr(self, flag) is not None and getattr(self, needed) is None:
+        self.has_relevance = bool(given)
+        needs = list(_NEEDED_FLAGS)
+        if flags["item_labels"] is not None:
+            needs.append(("query_cameras", "item_cameras"))
+        for flag, needed in needs:
+            if flags[flag] is not None and flags[needed] is None:
                 raise InputError(f"--{flag} needs --{needed} too.".replace("_", "-"))
-        if self.indexes is not None and (self.relevance is None or self.query_ids or self.item_ids):
+        if flags["indexes"] is not None and (flags["relevance"] is None or self._has_id_files):
             raise InputError(
                 "--indexes goes with a column of scores and a RELEVANCE column of grades, and "
                 "takes no ids."
             )
-
-    @property
-    def has_relevance(self) -> bool:
-        return any(
-            path is not None for path in (self.relevance, self.epic, self.oxford, self.query_labels)
-        )
 
     def require_relevance(self) -> None:
         if not self.has_relevance:
@@ -106,166 +113,163 @@ class Files:
                 "--query-labels FILE."
             )
 
+    def refuse_for_saved(self, path: str) -> None:
+        """Refuse the flags that a saved result would leave without effect. --epic names groups."""
+        for name in (*_FILE_FLAGS, "only"):
+            if self._flags[name] is not None:
+                raise InputError(
+                    f"{path} is a saved result, which is scored already. Leave out the "
+                    f"{name.replace('_', ' ')} {self._flags[name]}, or give the scores themselves."
+                )
+
     def paths(self) -> list[str | None]:
-        """Every file that is read, beside the scores."""
-        paths = [self.relevance, self.oxford, self.ignore, self.query_labels, self.item_labels]
-        paths += [
-            self.query_cameras,
-            self.item_cameras,
-            self.indexes,
-            self.query_ids,
-            self.item_ids,
-        ]
-        if self.epic is not None:
-            paths += [os.path.join(self.epic, name) for name in (CLIPS_FILE, SENTENCES_FILE)]
+        """Return every file that is read, beside the scores."""
+        paths = [self._flags[name] for name in _FILE_FLAGS]
+        if (epic := self._flags["epic"]) is not None:
+            paths += [os.path.join(epic, name) for name in (CLIPS_FILE, SENTENCES_FILE)]
         return paths
 
     def scores(self, system: System) -> Any:
+        """Return a system's scores, re-scored if it asks for that; or the result that it saved."""
         rescored = parse_rescoring(system.rescoring)
-        if system.rescoring is not None and self.indexes is not None:
+        if system.rescoring is not None and self._flags["indexes"] is not None:
             raise InputError(
                 "--rescore needs a matrix or embeddings, which --indexes does not give."
             )
-        return rescored(self._plain_scores(system))
-
-    def _plain_scores(self, system: System) -> Any:
-        if system.is_embeddings:
-            return self._embeddings(system)
-        has_ids = self._is_trec_like or (
-            self.relevance is not None and lists_pairs(self.relevance, self.dialect)
-        )
-        is_positional = (
-            self.epic
-            or self.oxford
-            or self.indexes
-            or (self.relevance is not None and _ARRAY_FILE.search(self.relevance))
-        )
-        wanted = Wanted("run", has_ids and not (is_positional or self.query_ids or self.item_ids))
-        loaded = load_as(system.path, wanted, self.dialect)
-        if not isinstance(loaded, Loaded) or self.indexes is not None:
-            return loaded
-        if self.query_ids is not None or self.item_ids is not None:
-            named = Matrix(loaded).with_ids(*self._ids)
-            loaded = Loaded(loaded.values, named.row_ids, named.column_ids)
-        return (
-            loaded if self.epic is None else sentence_columns(system.path, loaded, self.annotations)
-        )
+        return rescored(self._embeddings(system) if system.is_embeddings else self._scores(system))
 
     def judgments(self, scores: Any) -> dict[str, Any]:
-        """`evaluate`'s relevance, ignore and indexes. The first scores say what kind to expect."""
+        """Return `evaluate`'s relevance, ignore and indexes. The first scores say what to expect."""
         self.require_relevance()
         if not self._judgments:
             goes_by_id = isinstance(scores, Run | Relevance)
-            if (
-                isinstance(scores, Loaded | Scores)
-                and scores.row_ids is not None
-                and scores.column_ids is not None
-            ):
-                goes_by_id = self._is_trec_like or len(scores.column_ids) > _FEW_ITEMS
+            if isinstance(scores, Loaded | Scores) and scores.column_ids is not None:
+                is_wide = len(scores.column_ids) > _FEW_ITEMS
+                goes_by_id = scores.row_ids is not None and (self._is_trec_like or is_wide)
             relevance = self._relevance(goes_by_id)
-            if isinstance(scores, Run) and (self.query_ids or self.item_ids):
+            if isinstance(scores, Run) and self._has_id_files:
                 relevance = self._named(relevance)
             has_ids = goes_by_id or getattr(relevance, "column_ids", None) is not None
-            ignore = (
-                None
-                if self.ignore is None
-                else load_as(self.ignore, Wanted("qrels", has_ids), self.dialect)
-            )
-            indexes = None if self.indexes is None else self.labels(self.indexes)
-            self._judgments.update(relevance=relevance, ignore=ignore, indexes=indexes)
+            ignore = self._flags["ignore"]
+            self._judgments = {
+                "relevance": relevance,
+                "ignore": None if ignore is None else self._load(ignore, Wanted("qrels", has_ids)),
+                "indexes": self._labels_of("indexes"),
+            }
         return dict(self._judgments)
 
     def groups(self, source: str) -> Any:
-        """From a file or, with --epic, from a column of the annotations."""
+        """Return one label a query: from a file or, with --epic, a column of the annotations."""
         if self.epic is not None and not os.path.exists(source) and not re.search(r"[.:/]", source):
             return dict(zip(SIDES, annotation_column(self.epic, source), strict=True))
-        return self.labels(source)
-
-    def labels(self, path: str) -> Loaded:
-        return load_labels(path, **vars(self.dialect))
-
-    @property
-    def dialect(self) -> Dialect:
-        return Dialect(self.header, self.index, self.separator, self.decimal, self.encoding)
+        return load_labels(source, self._readings.of(source))
 
     @cached_property
     def annotations(self) -> Relevance:
+        """The relevance of --epic."""
         assert self.epic is not None
-        return Relevance.from_epic(self.epic)
+        if self._flags["only"] is None:
+            return Relevance.from_epic(self.epic)
+        return Relevance.from_epic(self.epic, only=self._flags["only"])
+
+    @property
+    def _has_id_files(self) -> bool:
+        return self._flags["query_ids"] is not None or self._flags["item_ids"] is not None
 
     @cached_property
-    def _judgments(self) -> dict[str, Any]:
-        return {}
-
-    @cached_property
-    def _ids(self) -> list[Loaded | None]:
-        return [
-            None if path is None else self.labels(path) for path in (self.query_ids, self.item_ids)
-        ]
+    def _ids(self) -> tuple[Loaded | None, Loaded | None]:
+        return self._labels_of("query_ids"), self._labels_of("item_ids")
 
     @property
     def _is_trec_like(self) -> bool:
-        return self.protocol is not None and PROTOCOLS[self.protocol].orders_by_id
+        protocol = self._flags["protocol"]
+        return protocol is not None and PROTOCOLS[protocol].orders_by_id
+
+    def _load(self, path: str, wanted: Wanted) -> Any:
+        return load_as(path, wanted, self._readings.of(path))
+
+    def _labels_of(self, flag: str) -> Loaded | None:
+        path = self._flags[flag]
+        return None if path is None else load_labels(path, self._readings.of(path))
+
+    def _scores(self, system: System) -> Any:
+        flags, relevance = self._flags, self._flags["relevance"]
+        is_positional = self.epic or flags["oxford"] or flags["indexes"] or self._has_id_files
+        is_positional = is_positional or (relevance is not None and _ARRAY_FILE.search(relevance))
+        has_ids = not is_positional and (
+            self._is_trec_like
+            or (relevance is not None and lists_pairs(relevance, self._readings.of(relevance)))
+        )
+        loaded = self._load(system.path, Wanted("run", has_ids))
+        is_either = getattr(loaded, "may_be_grades", False) or getattr(loaded, "as_run", None)
+        if is_either and relevance and os.path.realpath(system.path) == os.path.realpath(relevance):
+            self._relevance(
+                goes_by_id=True
+            )  # which lists the columns, if another may be the grades
+            raise InputError(
+                f"{relevance} has one number for each pair, which cannot be both its score and its "
+                "grade. Give the grades in another file, or in a column named grade."
+            )
+        if not isinstance(loaded, Loaded) or flags["indexes"] is not None:
+            return loaded
+        if self._has_id_files:
+            named = Matrix(loaded).with_ids(*self._ids)
+            loaded = Loaded(loaded.values, named.row_ids, named.column_ids)
+        if self.epic is not None:
+            return sentence_columns(system.path, loaded, self.annotations)
+        return loaded
 
     def _embeddings(self, system: System) -> Embeddings:
-        if system.items is not None and self.query_labels is not None and self.item_labels is None:
+        flags, (query_ids, item_ids) = self._flags, self._ids
+        if system.items is not None and flags["query_labels"] and flags["item_labels"] is None:
             raise InputError(
                 "--items needs --item-labels too. If item i has the label of query i, name the "
                 "same file twice."
             )
-        queries, items = (
-            None if path is None else self._vectors(path) for path in (system.path, system.items)
-        )
-        query_ids, item_ids = self._ids
-        if system.items is not None and items is not None and self.epic is not None:
-            if item_ids is not None:
-                items, item_ids = (
-                    Loaded(items.values, checked_ids("item_ids", item_ids, len(items.values))),
-                    None,
-                )
-            items = sentence_vectors(system.items, items, self.annotations)
+        queries, items = self._vectors(system.path), None
+        if system.items is not None:
+            items = self._vectors(system.items)
+            if self.epic is not None and item_ids is not None:
+                items = Loaded(items.values, checked_ids("item_ids", item_ids, len(items.values)))
+                item_ids = None
+            if self.epic is not None:
+                items = sentence_vectors(system.items, items, self.annotations)
         return Embeddings(queries, items, system.similarity or "cosine", query_ids, item_ids)
 
     def _vectors(self, path: str) -> Loaded:
-        if not isinstance(vectors := load_as(path, Wanted(), self.dialect), Loaded):
+        if not isinstance(vectors := self._load(path, Wanted("array")), Loaded):
             raise InputError(
                 f"{path} must hold one vector a row, but holds a {type(vectors).__name__}."
             )
         return vectors
 
     def _named(self, relevance: Any) -> Relevance:
-        """A run has its own ids, so the flags can only be the relevance's."""
+        """Return the relevance with the flags' ids, which cannot be a run's: it has its own."""
         judged = as_relevance(relevance)
         if judged.is_qrels:
             raise InputError(
                 "--query-ids and --item-ids name a matrix's rows and columns, but a run and qrels "
                 "have their own ids."
             )
-        rows, columns = (
-            own if given is None else Ids(checked_ids(name, given, count))
-            for name, given, own, count in zip(
-                ("query_ids", "item_ids"), self._ids, judged.ids, judged.shape, strict=True
-            )
-        )
-        return replace(judged, ids=(rows, columns))
+        ids = list(judged.ids)
+        for axis, name in enumerate(("query_ids", "item_ids")):
+            if self._ids[axis] is not None:
+                ids[axis] = Ids(checked_ids(name, self._ids[axis], judged.shape[axis]))
+        return replace(judged, ids=(ids[0], ids[1]))
 
     def _relevance(self, goes_by_id: bool) -> Any:
+        flags = self._flags
         if self.epic is not None:
             return self.annotations
-        if self.oxford is not None:
-            return Relevance.from_oxford(self.oxford, self.setting or "medium")
-        if self.relevance is not None:
-            return load_as(self.relevance, Wanted("qrels", goes_by_id), self.dialect)
-        assert self.query_labels is not None
-        queries = self.labels(self.query_labels)
-        items = None if self.item_labels is None else self.labels(self.item_labels)
-        if self.query_cameras is None:
+        if flags["oxford"] is not None:
+            return Relevance.from_oxford(flags["oxford"], flags["setting"] or "medium")
+        if flags["relevance"] is not None:
+            return self._load(flags["relevance"], Wanted("qrels", goes_by_id))
+        queries, items = self._labels_of("query_labels"), self._labels_of("item_labels")
+        if (query_cameras := self._labels_of("query_cameras")) is None:
             return Relevance.from_labels(queries, items)
-        query_cameras = self.labels(self.query_cameras)
-        item_cameras = (
-            query_cameras if self.item_cameras is None else self.labels(self.item_cameras)
-        )
-        return Relevance.from_labels(queries, items, cameras=(query_cameras, item_cameras))
+        cameras = (query_cameras, self._labels_of("item_cameras") or query_cameras)
+        return Relevance.from_labels(queries, items, cameras=cameras)
 
 
 def score_sources(
@@ -275,7 +279,7 @@ def score_sources(
     items: str | None,
     similarity: Similarity | None,
 ) -> tuple[System, str | None]:
-    """The scores and the relevance among `retreval score`'s arguments."""
+    """Return the scores and the relevance among `retreval score`'s arguments."""
     systems = embedding_systems([queries] if queries else [], [items] if items else [], similarity)
     if not systems and not paths:
         raise InputError("There are no scores. Name a SCORES file, or embeddings with --queries.")
@@ -292,7 +296,7 @@ def score_sources(
 def embedding_systems(
     queries: Sequence[str], items: Sequence[str], similarity: Similarity | None
 ) -> list[System]:
-    """A file that is named once serves all systems."""
+    """Return the systems of --queries and --items. A file that is named once serves all."""
     if not queries and (items or similarity is not None):
         raise InputError("--items and --similarity are for embeddings, so they need --queries.")
     count = max(len(queries), len(items))
@@ -320,14 +324,45 @@ def blaming(path: str) -> Iterator[None]:
         raise InputError(f"While scoring {path}: ", *error.parts) from error
 
 
-def note_on_epic(files: Files, result: Result) -> str | None:
-    """The leaderboard's "mAP" and "nDCG" are far from the textbook's."""
-    leaderboards = {"mAP": "graded_mAP", "nDCG": "nDCG@R"}
-    if files.epic is None or not any(
-        name in result and own not in result for name, own in leaderboards.items()
-    ):
-        return None
-    return (
-        "mAP and nDCG are the textbook figures. Those of the EPIC-KITCHENS-100 leaderboard are "
-        "graded_mAP and nDCG@R, which you get without -m."
-    )
+def note_on_epic(files: Files, result: Any) -> None:
+    return None
+
+
+def on_first_rank(function: Callable[[], None]) -> None:
+    """Call `function` in torchrun's first process, or the only one. If it fails, all do."""
+    is_first = click.get_current_context().meta["rank"] == 0
+    together(function if is_first else lambda: None)
+
+
+def parse_rescoring(text: str | None) -> Callable[[Any], Any]:
+    """Return the function from the scores to the re-scored ones that --rescore names."""
+    call = parse_call(PLAIN if text is None else re.sub(r"^\s*(\w+)-", r"\1_", text))
+    if call is None:
+        raise InputError(
+            f"--rescore is {text!r}, but must have the form 'NAME(option=value,…)', such as "
+            "'dual_softmax(temperature=0.01)' or csls."
+        )
+    name, function = check_choice("rescore", call[0], _RESCORINGS), _unchanged
+    if name != PLAIN:
+        from .. import rescore
+
+        function = getattr(rescore, name)
+    parameters = dict(list(inspect.signature(function).parameters.items())[1:])
+    parameters.pop("accept", None)
+    options: dict[str, float] = {}
+    for key, value in call[1].items():
+        if key not in parameters:
+            takes = f"{some(parameters)}, as option=value" if parameters else "no option"
+            raise InputError(f"--rescore {text!r} has {key!r}, but {name} takes {takes}.")
+        try:
+            options[key] = int(value) if value.isdecimal() else float(value)
+        except ValueError:
+            raise InputError(f"--rescore: {key} is {value!r}, but must be a number.") from None
+    for key, parameter in parameters.items():
+        if parameter.default is parameter.empty and key not in options:
+            raise InputError(f"--rescore {name} needs its {key}, such as '{name}({key}=0.01)'.")
+    return partial(function, **options)
+
+
+def _unchanged(scores: Any) -> Any:
+    return scores

@@ -20,8 +20,6 @@ from .flags import (
     option,
 )
 from .output_flags import OUTPUT, QUERIES
-from .printing import tell
-from .torchrun import on_first_rank
 
 _EMBEDDINGS = [
     file("--queries", "One vector a query."),
@@ -37,44 +35,53 @@ _CURVES = [option("--curves", is_flag=True, help="Keep the curves in --save, for
     embeddings_in_place_of_scores=_EMBEDDINGS,
     definition=DEFINITION + _RESCORING + CHECKS,
     output=OUTPUT + QUERIES + _CURVES,
-    text_files=TEXT,
+    tables_in_files=TEXT,
     engine=ENGINE,
 )
 @click.argument("paths", nargs=-1, metavar="[SCORES] [RELEVANCE]")
 def command(paths: tuple[str, ...], **flags: Any) -> None:
     """Score one system.
 
-    A file is an array (.npy, .npz, .pt, .safetensors, .pkl, .mat), a table, a run or qrels (text,
-    .json, .parquet), or a challenge .zip. FILE:KEY picks one of several arrays, or a column. Where
-    two files carry ids, they are matched by id.
+    A file is an array (.npy, .npz, .pt, .safetensors, .pkl, .mat, .h5), a table, a run or qrels
+    (text, .xlsx, .parquet, .json, .jsonl), or a challenge .zip. FILE:KEY picks one of several
+    arrays, or a column. Where two files carry ids, they are matched by id. SCORES may also be a
+    result that --save kept, which is then printed or broken down again.
 
     \b
       retreval score scores.npy relevance.npy -m mAP -m nDCG@10
       retreval score scores.npy --epic annotations/
-      retreval score run.txt qrels.txt --protocol trec
+      retreval score run.txt qrels.txt
+      retreval score run.csv ratings.dat --columns ratings.dat=query:1,item:2,grade:3
+      retreval score result.json --by groups.csv
       retreval score --queries vectors.npy --query-labels labels.txt --exclude-self -m P@1
     """
     from ..distributed import run, together
     from ..evaluation.evaluate import Options, prepare
-    from .inputs import Files, note_on_epic, score_sources
+    from ..results.result import Result
+    from . import scoring
+    from .inputs import Files, on_first_rank, score_sources
     from .output import check_outputs
-    from .scoring import check_flags, deliver, wants_curves
+    from .systems import as_asked
 
     system, flags["relevance"] = score_sources(
         paths, flags["relevance"], **given(flags, _EMBEDDINGS)
     )
     system = system._replace(rescoring=flags["rescore"])
-    files = Files(**given(flags, RELEVANCE, TEXT), protocol=flags["protocol"])
-    files.require_relevance()
-    check_flags(flags)
-    on_first_rank(
-        lambda: check_outputs([system.path, system.items, flags["by"], *files.paths()], flags)
-    )
+    inputs = [system.path, system.items, flags["by"]]
+    files = Files(flags, inputs)
+    if system.is_embeddings:
+        files.require_relevance()
+    scoring.check_flags(flags)
+    on_first_rank(lambda: check_outputs([*inputs, *files.paths()], flags))
     scores = together(lambda: files.scores(system))
-    arguments = together(lambda: files.judgments(scores)) | given(flags, DEFINITION, ENGINE)
     groups = None if flags["by"] is None else together(lambda: files.groups(flags["by"]))
-    job = together(lambda: prepare(Options(scores, **arguments, curves=wants_curves(flags))))
+    if isinstance(scores, Result):
+        files.refuse_for_saved(system.path)
+        saved = as_asked(scores, given(flags, DEFINITION))
+        on_first_rank(lambda: scoring.deliver_saved(saved, flags, groups))
+        return
+    arguments = together(lambda: files.judgments(scores)) | given(flags, DEFINITION, CHECKS, ENGINE)
+    options = Options(scores, **arguments, curves=scoring.wants_curves(flags))
+    job = together(lambda: prepare(options))
     result = run(job)
-    if note := note_on_epic(files, result):
-        tell("Note", note)
-    on_first_rank(lambda: deliver(result, job, flags, groups))
+    on_first_rank(lambda: scoring.deliver(result, job, flags, groups))

@@ -15,12 +15,13 @@ from ..errors import InputError, check_choice, first_true, some
 from ..io.containers import as_ids, resolved
 from ..io.files import blaming_the_file, check_size
 from ..io.pickles import read_pickle
-from ..io.tables import Table, read_table
 from .ids import Ids
 from .pair_sources import Pairs, pairs_of_indices
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..io.tables import Table
 
 CLIPS_FILE = "EPIC_100_retrieval_test.csv"
 SENTENCES_FILE = "EPIC_100_retrieval_test_sentence.csv"
@@ -33,26 +34,32 @@ _BYTES_PER_PAIR = 64
 
 
 class Annotations(NamedTuple):
-    clip_ids: np.ndarray  # narration ids, as `str` objects
-    sentence_ids: np.ndarray
+    """What decides the relevance in EPIC-KITCHENS-100, in the order of its files."""
+
+    clip_ids: np.ndarray  # (clips,): narration ids, as `str` objects
+    sentence_ids: np.ndarray  # (sentences,)
     verbs: list[int]  # one a clip
     nouns: list[frozenset[int]]  # one a clip
-    sentence_rows: np.ndarray  # int64: the clip whose classes each sentence has
+    sentence_rows: np.ndarray  # (sentences,): the clip whose classes each sentence has
+
+
+def _read(folder: str | os.PathLike[str], name: str, *required: str) -> Table:
+    """Return one of the two annotation files."""
+    from ..io.tables import read_table  # which loads pyarrow
+
+    path = Path(folder, name).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"There is no {path}. Name the folder that holds {CLIPS_FILE} and {SENTENCES_FILE}: "
+            "retrieval_annotations, in github.com/epic-kitchens/epic-kitchens-100-annotations."
+        )
+    return read_table(path, required=("narration_id", *required))
 
 
 def read_annotations(folder: str | os.PathLike[str]) -> Annotations:
-    """The test annotations in `folder`, in the order of the files."""
-    for name in (CLIPS_FILE, SENTENCES_FILE):
-        if not os.path.isfile(Path(folder, name)):
-            raise InputError(
-                f"There is no {Path(folder, name)}. Name the folder that holds {CLIPS_FILE} and "
-                f"{SENTENCES_FILE}: retrieval_annotations, in "
-                "github.com/epic-kitchens/epic-kitchens-100-annotations."
-            )
-    clips = read_table(
-        Path(folder, CLIPS_FILE), required=("narration_id", "verb_class", "all_noun_classes")
-    )
-    sentences = read_table(Path(folder, SENTENCES_FILE), required=("narration_id",))
+    """Return the test annotations in `folder`."""
+    clips = _read(folder, CLIPS_FILE, "verb_class", "all_noun_classes")
+    sentences = _read(folder, SENTENCES_FILE)
     clip_rows = _rows_by_id(clips)
     # By id, never by text: one text can have two sets of classes.
     sentence_rows = []
@@ -64,8 +71,8 @@ def read_annotations(folder: str | os.PathLike[str]) -> Annotations:
             )
         sentence_rows.append(clip_rows[narration_id])
     return Annotations(
-        clip_ids=clips.text("narration_id").copy(),
-        sentence_ids=sentences.text("narration_id").copy(),
+        clip_ids=clips.text("narration_id"),
+        sentence_ids=sentences.text("narration_id"),
         verbs=_verbs(clips),
         nouns=_nouns(clips),
         sentence_rows=np.array(sentence_rows, dtype=np.int64),
@@ -109,24 +116,27 @@ def clip_annotations(folder: str | os.PathLike[str]) -> pd.DataFrame:
     """Return every column of the clips' file, by narration id. Whole numbers are integers."""
     import pandas as pd
 
-    clips = read_table(Path(folder, CLIPS_FILE), required=("narration_id",))
+    clips = _read(folder, CLIPS_FILE)
     columns = {}
     for position, name in enumerate(clips.names):
         if name and position != clips.position("narration_id"):
-            cells = clips.cells(position)
-            columns[name] = cells.astype(np.int64) if all(map(str.isdecimal, cells)) else cells
+            columns[name] = _integers_if_all(clips.cells(position))
     return pd.DataFrame(columns, index=pd.Index(clips.text("narration_id"), name="narration_id"))
 
 
 def annotation_column(folder: str | os.PathLike[str], name: str) -> tuple[np.ndarray, np.ndarray]:
-    """A column of the clips' file, for the clips and for the sentences; as integers if all are."""
-    labels = read_table(Path(folder, CLIPS_FILE), required=("narration_id", name)).text(name)
-    labels = labels.astype(np.int64) if all(map(str.isdecimal, labels)) else labels
+    """Return a column of the clips' file, for the clips and for the sentences."""
+    labels = _integers_if_all(_read(folder, CLIPS_FILE, name).text(name))
     return labels, labels[read_annotations(folder).sentence_rows]
 
 
+def _integers_if_all(cells: np.ndarray) -> np.ndarray:
+    are_whole = all(cell.isdecimal() and len(cell) < 19 for cell in cells)
+    return cells.astype(np.int64) if are_whole else cells
+
+
 def read_ground_truth(given: Any, setting: OxfordSetting) -> tuple[Pairs, Pairs, tuple[Ids, Ids]]:
-    """The relevant pairs, the ignored ones, and the ids."""
+    """Return Revisited Oxford's or Paris's relevant pairs, its ignored ones, and its ids."""
     relevant = _RELEVANT[check_choice("setting", setting, OXFORD_SETTINGS)]
     if not isinstance(given, str | os.PathLike):
         return _of_content(given, relevant)
@@ -144,21 +154,23 @@ def _of_content(content: Any, relevant: Sequence[str]) -> tuple[Pairs, Pairs, tu
             f"gnd has {len(queries):,} entries, qimlist {shape[0]:,} and imlist {shape[1]:,}. It "
             "needs one for each query of qimlist, and at least one query and image."
         )
-    listed = [_lists_in(resolved(own), _LISTS, f"gnd[{at}]") for at, own in enumerate(queries)]
+    listed = [
+        dict(zip(_LISTS, _lists_in(resolved(query), _LISTS, f"gnd[{at}]"), strict=True))
+        for at, query in enumerate(queries)
+    ]
     # A pickle can repeat one long list many times in a few bytes.
-    check_size(_BYTES_PER_PAIR * sum(len(of) for own in listed for of in own), "gnd")
+    count = sum(len(images) for lists in listed for images in lists.values())
+    check_size(_BYTES_PER_PAIR * count, "gnd")
+
+    def images_of(query: int, names: Sequence[str]) -> np.ndarray:
+        lists = [
+            _numbers(listed[query][name], f"gnd[{query}][{name!r}]", shape[1]) for name in names
+        ]
+        return np.concatenate(lists)
 
     def pairs_of(names: Sequence[str]) -> Pairs:
-        numbers = [
-            np.concatenate(
-                [
-                    _numbers(own[_LISTS.index(name)], f"gnd[{at}][{name!r}]", shape[1])
-                    for name in names
-                ]
-            )
-            for at, own in enumerate(listed)
-        ]
-        rows = np.arange(shape[0]).repeat([len(own) for own in numbers])
+        numbers = [images_of(query, names) for query in range(shape[0])]
+        rows = np.arange(shape[0]).repeat([len(images) for images in numbers])
         pairs = pairs_of_indices(rows, np.concatenate(numbers), None, shape)
         pairs.zero_cells = None  # every image is judged
         return pairs
@@ -177,13 +189,13 @@ def _lists_in(content: Any, keys: Sequence[str], owner: str) -> list[Any]:
         raise InputError(
             f"{owner} {seen}, but must be a dict with {some(keys)}, as in gnd_roxford5k.pkl."
         )
-    found = [resolved(content[key]) for key in keys]
-    for key, own in zip(keys, found, strict=True):
-        if not isinstance(own, list | tuple | range) and getattr(own, "ndim", 0) != 1:
+    lists = [resolved(content[key]) for key in keys]
+    for key, listed in zip(keys, lists, strict=True):
+        if not isinstance(listed, list | tuple | range) and getattr(listed, "ndim", 0) != 1:
             raise InputError(
-                f"{owner} has a {type(own).__name__} for {key!r}, which must be a list."
+                f"{owner} has a {type(listed).__name__} for {key!r}, which must be a list."
             )
-    return found
+    return lists
 
 
 def _numbers(listed: Any, owner: str, count: int) -> np.ndarray:
@@ -193,9 +205,8 @@ def _numbers(listed: Any, owner: str, count: int) -> np.ndarray:
     numbers = np.array(
         [cell if ok else -1 for cell, ok in zip(cells, is_number, strict=True)], float
     )
-    if (
-        at := first_true(~((numbers >= 0) & (numbers < count) & (numbers == np.floor(numbers))))
-    ) is not None:
+    is_valid = (numbers >= 0) & (numbers < count) & (numbers == np.floor(numbers))
+    if (at := first_true(~is_valid)) is not None:
         seen = cells[at] if is_number[at] else f"a {type(cells[at]).__name__}"
         raise InputError(f"{owner} holds {seen}, but must hold places in imlist, 0 to {count - 1}.")
     return numbers.astype(np.int64)

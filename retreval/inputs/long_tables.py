@@ -154,7 +154,9 @@ def grades_of_frame(table: Any, columns: Columns) -> np.ndarray:
 
     for name in (name for name in table.columns if name not in columns[:3]):
         cells = _cells(table, name)
-        if could_be_grades(name, pd.unique(np.frompyfunc(str, 1, 1)(cells) if cells.dtype == object else cells)):
+        if could_be_grades(
+            name, pd.unique(np.frompyfunc(str, 1, 1)(cells) if cells.dtype == object else cells)
+        ):
             fix = "Pass Relevance.from_table(table, grade=NAME), or grade=False if each is 1."
             raise unknown_grades("The table", table.columns, name, fix)
     return np.ones(len(table)) if columns.score is None else numbers_of_frame(table, columns.score)
@@ -335,7 +337,9 @@ def find_repeats(bounds: np.ndarray, documents: Documents) -> np.ndarray:
             listed = documents[start:stop].tolist()
             if len(set(listed)) < len(listed):
                 firsts: dict[object, int] = {}
-                places = ((at, firsts.setdefault(name, at)) for at, name in enumerate(listed, start))
+                places = (
+                    (at, firsts.setdefault(name, at)) for at, name in enumerate(listed, start)
+                )
                 pairs += [(at, first) for at, first in places if at != first]
         return np.array(pairs, np.int64).reshape(-1, 2)
 

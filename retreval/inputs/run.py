@@ -276,7 +276,9 @@ class Run:
             return None if self.entry_ids is None else self.entry_ids[entries]
         if isinstance(entries, slice) and entries.step is None:
             return as_objects(self.entry_ids[entries])
-        positions = np.arange(len(self.entry_ids))[entries] if isinstance(entries, slice) else entries
+        positions = (
+            np.arange(len(self.entry_ids))[entries] if isinstance(entries, slice) else entries
+        )
         names = as_objects(take_documents(self.entry_ids, np.atleast_1d(positions)))
         return names if np.ndim(positions) else names[0]
 
@@ -506,7 +508,9 @@ def _with_best_first_among_repeats(
             tied = later[values[later] == values[firsts]]
             values[tied] = np.nextafter(values[tied], np.inf if lower_is_better else -np.inf)
         settled.append(values)
-    run = replace(run, entry_scores=settled[0], entry_distances=None if run.is_ranked else settled[1])
+    run = replace(
+        run, entry_scores=settled[0], entry_distances=None if run.is_ranked else settled[1]
+    )
     if not are_kept:
         return run
     if run.entry_items is not None:
@@ -529,8 +533,13 @@ def _listed_twice(
     if are_grades:
         fault += f", with grades {run.entry_scores[first]:g} and {run.entry_scores[later]:g}"
     if lines is not None:
-        owner, fault = f"{owner}, line {lines[later]}", f"{fault}: it is also on line {lines[first]}"
-    return InputError(f"{owner} {fault}. Remove one of them.", *(() if are_grades else _OFFER_REPEATS))
+        owner, fault = (
+            f"{owner}, line {lines[later]}",
+            f"{fault}: it is also on line {lines[first]}",
+        )
+    return InputError(
+        f"{owner} {fault}. Remove one of them.", *(() if are_grades else _OFFER_REPEATS)
+    )
 
 
 def _top_arrays(indices: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,16 @@ import numpy as np
 from ..errors import InputError, require
 from . import files
 from .containers import Deferred, resolved
-from .files import BFLOAT16, Archive, array_over, cell_count, check_complete, check_size, mapped, widen_bfloat16
+from .files import (
+    BFLOAT16,
+    Archive,
+    array_over,
+    cell_count,
+    check_complete,
+    check_size,
+    mapped,
+    widen_bfloat16,
+)
 from .pickles import CONTAINERS, Record, as_file, pickle_of_bytes, remarks, stand_ins, unpickle
 
 _MAX_HEADER_BYTES = 2**16
@@ -121,7 +130,9 @@ def read_safetensors(path: str) -> dict[str, Deferred]:
 def _safetensor(data: np.ndarray, entry: dict[str, Any]) -> np.ndarray:
     if entry["dtype"] not in _SAFETENSORS_TYPES:
         raise InputError(f"it holds {entry['dtype']} values. Save them as float32.")
-    return array_over(data[slice(*entry["data_offsets"])], _SAFETENSORS_TYPES[entry["dtype"]], entry["shape"])
+    return array_over(
+        data[slice(*entry["data_offsets"])], _SAFETENSORS_TYPES[entry["dtype"]], entry["shape"]
+    )
 
 
 _TORCH_TYPES = {

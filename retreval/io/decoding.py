@@ -140,8 +140,8 @@ def _under_key(path: str, content: Any, key: str | None) -> tuple[Any, str | Non
     while key and isinstance(content, dict):
         name, _, key = (key, "", "") if key in content else key.partition("/")
         if name not in content:
-            raise InputError(f"{path} has no key {name!r}. It has {some((held[:40] for held in content), 20)}.")
+            raise InputError(
+                f"{path} has no key {name!r}. It has {some((held[:40] for held in content), 20)}."
+            )
         content = content[name]
     return content, key or None
-
-

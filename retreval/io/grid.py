@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import pyarrow.compute as pc
@@ -73,22 +73,26 @@ class Grid:
         """Return where a cell is, for a message. `column` counts from the table's first."""
         return f"{self.sheet.path}, row {line}, column {self.left + column + 1}"
 
-    def blocks(self, has_header: bool, keep_empty_rows: bool = False) -> Iterator[Rows]:
-        """Yield the rows under any header, piece by piece."""
-        count = 0
-        for piece in self.sheet.pieces(self.lines[0]):
-            rows = self.rows(piece, has_header, keep_empty_rows=keep_empty_rows)
-            self.check_width(rows)
-            count += len(rows.lines)
-            # Short rows are padded, which must not make much of little.
-            width = self.right - self.left
-            if count * width > MAX_CELLS or len(rows.lines) * width > 16 * len(piece.data) + 2**21:
-                raise InputError(
-                    f"{self.sheet.path} has over {count - 1:,} rows of up to {width:,} cells. The "
-                    f"limit for text is {MAX_CELLS:,} cells, in rows of one length. Save it as "
-                    ".npy."
-                )
-            yield rows
+    def check_size(self, piece: Piece) -> None:
+        """Refuse a table that has too many cells by the end of this piece."""
+        lines, width = piece.first_line + piece.line_count - 1, self.right - self.left
+        if lines * width > MAX_CELLS:
+            raise InputError(
+                f"{self.sheet.path} has {lines:,} rows or more of {width:,} cells, over the limit "
+                f"for text of {MAX_CELLS:,} cells. Save it as .npy."
+            )
+
+    def checked_rows(self, piece: Piece, has_header: bool, keep_empty_rows: bool = False) -> Rows:
+        """Return a piece's rows, once they are known to fit the table."""
+        rows = self.rows(piece, has_header, keep_empty_rows=keep_empty_rows)
+        self.check_width(rows)
+        # Short rows are padded, which must not make much of little.
+        if len(rows.lines) * self.right > 16 * len(piece.data) + 2**21:
+            raise InputError(
+                f"{self.sheet.path} starts with {self.right:,} cells a row, and goes on with far "
+                "shorter rows, so it is not a table. Check the file."
+            )
+        return rows
 
     def rows(
         self, piece: Piece, has_header: bool, comment: str = "", keep_empty_rows: bool = False
@@ -226,7 +230,9 @@ def _top_and_width(cells: np.ndarray, by_spaces: bool) -> tuple[int, int]:
     width = usual(of_data if data[-1] else widths)
     # A row with an id like those of the later rows is a row, however faulty, and never a title.
     later = cells[len(cells) // 2 :, left : left + 2]
-    patterns = [{id_pattern(cell) for cell in column if re.search(r"\d", cell)} for column in later.T]
+    patterns = [
+        {id_pattern(cell) for cell in column if re.search(r"\d", cell)} for column in later.T
+    ]
     patterns[1:] = [{form for form in forms if not is_value(form)} for forms in patterns[1:]]
     has_id = [any(map(set.__contains__, patterns, map(id_pattern, row[left:]))) for row in cells]
 
@@ -249,8 +255,7 @@ def _top_and_width(cells: np.ndarray, by_spaces: bool) -> tuple[int, int]:
     # A short row of numbers is a faulty row too.
     has_ids = not is_value(cells[top, left])
     while top and (
-        has_id[top - 1]
-        or (data[top - 1] and (has_ids or is_value(cells[top - 1, left])))
+        has_id[top - 1] or (data[top - 1] and (has_ids or is_value(cells[top - 1, left])))
     ):
         top -= 1
     if top and (

@@ -235,7 +235,9 @@ def _load_json(file: str, key: str | None, wanted: Wanted, reading: Reading) -> 
 
 def _is_one_query(line: object) -> bool:
     """Return whether a line of JSON is `{query: {document: number}}`, or has a list likewise."""
-    return isinstance(line, dict) and len(line) == 1 and isinstance([*line.values()][0], dict | list)
+    return (
+        isinstance(line, dict) and len(line) == 1 and isinstance([*line.values()][0], dict | list)
+    )
 
 
 def _pair_reader(

@@ -42,7 +42,9 @@ def read_matrix(grid: Grid) -> Loaded:
         return grid.place(rows.lines[row], first + column)
 
     row_ids, blocks = [], []
-    for rows in grid.blocks(has_header):
+    for piece in grid.sheet.pieces(grid.lines[0]):
+        grid.check_size(piece)
+        rows = grid.checked_rows(piece, has_header)
         if has_index:
             row_ids.append(as_objects(rows.take(grid.left)))
             if (row := first_true(row_ids[-1] == "")) is not None:
@@ -111,7 +113,9 @@ def _check_corner(grid: Grid, cells: np.ndarray) -> None:
     edges = cells[0, 1:].tolist(), cells[1:, 0].tolist()
     if not all(is_value(cell) for edge in edges for cell in edge):
         return
-    if any(len({*edge}) < len(edge) or not all(map(_WHOLE_VALUE.fullmatch, edge)) for edge in edges):
+    if any(
+        len({*edge}) < len(edge) or not all(map(_WHOLE_VALUE.fullmatch, edge)) for edge in edges
+    ):
         raise InputError(
             f"{grid.place(grid.lines[0], 0)} is empty. Give it a number or, if the first row and "
             "column hold ids, pass ",

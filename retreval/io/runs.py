@@ -1,16 +1,14 @@
-"""Runs and qrels in files: which column is which, reading the pairs, and writing a run.
+"""Runs and qrels in files: which column is which, and reading the pairs.
 
 A column is known by its name or by the table's layout, or the user names it. It is never guessed.
 """
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
@@ -26,14 +24,12 @@ from .files import Reading, Wanted, option_for
 from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value, names_ids
 from .tables import Table, position_among, some_cells
 from .text import WHITESPACE, Piece, Rows, is_number
-from .writing import replacing
 
 _TREC_RUN = ("query", "Q0", "document", "rank", "score", "tag")
 _TREC_QRELS = ("query", "iteration", "document", "grade")
 _HIGHEST_GRADE = 4  # ranks beyond this are no grades
 _MOST_COLUMNS = 12  # of a table of pairs that nothing else shows to be one
 _ID_COLUMN = re.compile(r".*(id|ids|no|key|token)|.*\bid\b.*")
-_ENDS_A_FIELD = re.compile(r'[\0- ]|^$|^"')
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
 
 
@@ -440,7 +436,9 @@ class PairReader:
             is_ranked = reading == "ranks"
         elif self._may_be_either and not unclear_grades:
             is_run = wanted.kind == "run" or (wanted.kind is None and self._reading.repeats)
-            return _by_values(path, rows(values, are_grades=not is_run and wanted.kind == "qrels"), wanted)
+            return _by_values(
+                path, rows(values, are_grades=not is_run and wanted.kind == "qrels"), wanted
+            )
         run = rows(-values if is_ranked else values, is_ranked=is_ranked)
         return replace(run, may_be_grades=bool(unclear_grades), unclear_grades=unclear_grades)
 
@@ -510,31 +508,8 @@ def _of_numbers(path: str, queries: np.ndarray, values: np.ndarray, wanted: Want
     raise InputError(
         f"The third column of {path} holds whole numbers that may be ranks, scores or grades. ",
         'Pass kind="run" or kind="qrels", or name it: ' if wanted.kind is None else "Name it: ",
-        Hint('columns={"query": 1, "item": 2, "rank": 3}', f"--columns {path}=query:1,item:2,rank:3"),
+        Hint(
+            'columns={"query": 1, "item": 2, "rank": 3}', f"--columns {path}=query:1,item:2,rank:3"
+        ),
         ", or likewise score or grade.",
     )
-
-
-def write_run(run: Run, path: str) -> None:
-    """Write a run as JSON if `path` ends in .json, and otherwise as TREC text."""
-    lists = run.to_dict()
-    with replacing(path) as draft, open(draft, "w", encoding="utf-8", newline="\n") as file:
-        if Path(path).suffix.lower() == ".json":
-            try:
-                file.write(json.dumps(lists, allow_nan=False) + "\n")
-            except ValueError as error:
-                raise InputError(
-                    f"Cannot write {path}: JSON has no infinite score. Save it as .txt."
-                ) from error
-            return
-        for query, scores in lists.items():
-            odd = [*filter(_ENDS_A_FIELD.search, [query, *scores])]
-            if odd or query.startswith("#"):
-                raise InputError(
-                    f"Cannot write {path}: a line of a TREC run cannot hold the id "
-                    f"{(odd[0] if odd else query)!r}. Save it as .json."
-                )
-            file.writelines(
-                f"{query} Q0 {name} {rank} {score!r} retreval\n"
-                for rank, (name, score) in enumerate(scores.items(), 1)
-            )

@@ -8,10 +8,8 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,6 +20,7 @@ import pyarrow.compute as pc
 
 from ..errors import InputError, Part, first_true, require, some
 from ..inputs.long_tables import arrow_texts, from_arrow, to_arrow
+from .decoding import read_json
 from .files import (
     TEXT,
     Archive,
@@ -35,7 +34,6 @@ from .files import (
 )
 from .grid import Grid, is_value
 from .text import MAX_LINES, NUMBER, Sheet, is_number
-from .decoding import read_json
 
 TABLE_FORMATS = (TEXT, ".xlsx", ".parquet", ".json")
 
@@ -330,14 +328,21 @@ def table_of_grid(
     grid: Grid, names: tuple[str, ...], has_header: bool, keep_empty_rows: bool = False
 ) -> Table:
     """Return all of a grid's rows, with its columns under `names`."""
-    blocks = list(grid.blocks(has_header, keep_empty_rows))
-    none = arrow_texts([])
-    columns = [
-        pa.concat_arrays([none, *(rows.take(grid.left + column) for rows in blocks)])
-        for column in range(len(names))
-    ]
-    lines = np.concatenate([np.empty(0, np.int64), *(rows.lines for rows in blocks)])
-    return Table(grid.sheet.path, names, columns, lines, grid.sheet.decimal)
+    blocks, lines = [[arrow_texts([])] * len(names)], [np.empty(0, np.int64)]
+    in_sheet = range(grid.left, grid.right)
+    for piece in grid.sheet.pieces(grid.lines[0]):
+        grid.check_size(piece)
+        top = int(has_header and piece.first_line == grid.lines[0])
+        columns = grid.sheet.split_regular(piece, grid.right, in_sheet) if not grid.left else []
+        if columns:
+            blocks.append([column[top:] for column in columns])
+            lines.append(piece.first_line + np.arange(top, piece.line_count))
+        else:
+            rows = grid.checked_rows(piece, has_header, keep_empty_rows)
+            blocks.append([rows.take(column) for column in in_sheet])
+            lines.append(rows.lines)
+    columns = list(map(pa.concat_arrays, zip(*blocks, strict=True)))
+    return Table(grid.sheet.path, names, columns, np.concatenate(lines), grid.sheet.decimal)
 
 
 def table_of_arrow(path: str, table: pa.Table) -> Table:

@@ -7,11 +7,7 @@ string functions the ragged ones, and Python's `csv` the ragged ones with quotat
 from __future__ import annotations
 
 import csv
-import gzip
-import io
-import os
 import re
-import zlib
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -173,12 +169,12 @@ class Sheet:
         return Rows(cells, starts, counts, widths, lines)
 
     def split_regular(self, piece: Piece, width: int, columns: Sequence[int]) -> list[pa.Array]:
-        """Return those columns if every line has `width` cells, and none of them is empty.
+        """Return those columns if every line has `width` cells, and no row is empty.
 
         Otherwise return nothing. This is four times as fast as `split`.
         """
         data, separator = piece.data, self.separator
-        if b"#" in data and re.search(rb'(?m)^[ \t"]*#', data):
+        if b"#" in data and re.search(rb'\n[ \t"]*#', b"\n" + data):
             return []
         if b'"' in data and (separator == WHITESPACE or b' "' in data or data.count(b'"') % 2):
             return []
@@ -214,7 +210,7 @@ class Sheet:
             return arrays
         arrays = list(map(pc.utf8_trim_whitespace, arrays))
         are_filled = (from_arrow(pc.binary_length(cells), np.int64).all() for cells in arrays)
-        return arrays if all(are_filled) else []
+        return arrays if any(are_filled) else []
 
     def _split_quoted(self, piece: Piece) -> tuple[pa.Array, np.ndarray, np.ndarray]:
         texts = piece.data.decode().split("\n")  # the last is empty, and so is the last row

@@ -15,7 +15,7 @@ import torch
 from scipy import sparse
 
 from retreval import InputError
-from retreval.io import buffers
+from retreval.io import files
 from retreval.io.load import load
 
 SCORES = np.array([[0.5, 0.25, 1.0], [2.0, -1.0, 0.125]])
@@ -126,7 +126,7 @@ def test_what_is_not_a_readable_file_is_named(tmp_path, write):
         (tmp_path / "absent.npz:sim", "no such file"),
         (tmp_path, "folder"),
         (write("", "scores.npy"), "empty"),
-        (write("PK", "scores.xlsx"), "not read"),
+        (write("PK", "scores.xls"), "not read"),
         (SCORES, "name of a file"),
     ]:
         with pytest.raises(InputError, match=cause):
@@ -146,7 +146,7 @@ def test_colons_in_names_and_keys(tmp_path):
 
 @pytest.mark.parametrize("array", [SCORES, np.asfortranarray(SCORES), SCORES.astype(">f4")])
 def test_a_large_npy_is_memory_mapped_and_layouts_survive(tmp_path, array, monkeypatch):
-    monkeypatch.setattr(buffers, "LEAST_MAPPED_BYTES", 0)
+    monkeypatch.setattr(files, "LEAST_MAPPED_BYTES", 0)
     np.save(tmp_path / "a.npy", array)
     np.savez(tmp_path / "a.npz", array)
 
@@ -304,7 +304,7 @@ def test_headers_that_declare_terabytes_are_refused(tmp_path, write):
 
 def test_a_member_over_the_limit_is_refused_unopened(tmp_path, monkeypatch):
     np.savez_compressed(tmp_path / "a.npz", large=np.zeros(1000), small=SCORES)
-    monkeypatch.setattr(buffers, "MAX_BYTES", 4000)
+    monkeypatch.setattr(files, "MAX_BYTES", 4000)
 
     np.testing.assert_array_equal(load(tmp_path / "a.npz:small"), SCORES)
     monkeypatch.setattr(zipfile.ZipFile, "open", None)

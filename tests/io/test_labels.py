@@ -60,7 +60,7 @@ def test_a_key_picks_a_column(write):
     assert load_labels(f"{path}:pid").values.tolist() == [4, 4]
     assert load_labels(f"{path}:camera").values.tolist() == ["c1", "c2"]
     assert load_labels(f"{path}:pid").row_ids.tolist() == ["a.jpg", "b.jpg"]
-    assert load_labels(f"{path}:pid", index=False).row_ids is None
+    assert load(f"{path}:pid", index=False).row_ids is None
     with pytest.raises(InputError, match=":NAME"):
         load_labels(path)
     with pytest.raises(InputError, match="'image', 'pid', 'Camera'"):
@@ -72,8 +72,8 @@ def test_a_first_word_that_may_be_a_header_asks_for_the_flag(write):
 
     with pytest.raises(InputError, match=r"header=True .* header=False"):
         load_labels(path)
-    assert load_labels(path, header=True).values[0] == "cat"
-    assert load_labels(path, header=False).values[0] == "species"
+    assert load(path, header=True).values[0] == "cat"
+    assert load(path, header=False).values[0] == "species"
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,6 @@ def test_arrays_of_labels(tmp_path):
 
     assert load_labels(f"{path}:text").values.tolist() == ["cat", "dog"]
     assert load_labels(f"{path}:hot").values.shape == (2, 2)
-    with pytest.raises(InputError, match="ravel"):
-        load_labels(f"{path}:column")
+    assert load_labels(f"{path}:column").values.tolist() == [1, 0]
     with pytest.raises(InputError, match=r"\(2, 2, 2\)"):
         load_labels(f"{path}:cube")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from retreval import InputError
-from retreval.io import pieces as text_files
-from retreval.io import sheet
+from retreval.io import decoding, grid
+from retreval.io import text as splitting
 from retreval.io.load import load
 
 SCORES = [[0.5, 0.25, 1.5], [2.5, -1.25, 0.125], [0.75, 3.5, 1e-05]]
@@ -198,7 +198,7 @@ def test_what_numpy_saves_comes_back_exactly(tmp_path, matrix, delimiter):
 
 
 def test_a_gzipped_table_of_several_blocks(write, monkeypatch):
-    monkeypatch.setattr(sheet, "_BLOCK_CELLS", 100)
+    monkeypatch.setattr(decoding, "_PIECE_LENGTH", 1000)
     frame = pd.DataFrame(np.random.default_rng(0).random((700, 3)))
     text = frame.to_csv()
 
@@ -213,16 +213,16 @@ def test_a_gzipped_table_of_several_blocks(write, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "limit"),
     [
-        (text_files, "MAX_TEXT_BYTES"),
-        (text_files, "MAX_LINE_LENGTH"),
-        (sheet, "MAX_CELLS"),
-        (sheet, "MAX_COLUMNS"),
-        (sheet, "MAX_ROWS"),
+        (decoding, "MAX_TEXT_BYTES"),
+        (decoding, "MAX_LINE_LENGTH"),
+        (grid, "MAX_CELLS"),
+        (splitting, "MAX_COLUMNS"),
+        (splitting, "MAX_LINES"),
     ],
 )
 def test_text_past_a_limit_is_refused(write, monkeypatch, module, limit):
     path = write(gzip.compress((("1," * 600 + "1\n") * 600).encode()), "a.csv.gz")
-    monkeypatch.setattr(text_files, "_PIECE_LENGTH", 100)
+    monkeypatch.setattr(decoding, "_PIECE_LENGTH", 100)
     monkeypatch.setattr(module, limit, 10_000 if limit == "MAX_TEXT_BYTES" else 500)
 
     with pytest.raises(InputError, match="limit"):

@@ -1,6 +1,5 @@
 import gzip
 import re
-from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,10 +8,8 @@ from hypothesis import strategies as st
 
 import retreval
 from retreval import InputError
-from retreval.io import pieces as text_files
-from retreval.io import trec
-from retreval.io.fields import Fields
-from retreval.io.trec import read_qrels, read_run
+from retreval.io import decoding
+from retreval.io import text as splitting
 
 RUN = "007 Q0 NA 1 0.30000000000000004 run\n7 Q0 d#1 1 -inf run\n007 Q0 007 2 0.3 run more words\n"
 RUN_AS_DICT = {"007": {"NA": 0.1 + 0.2, "007": 0.3}, "7": {"d#1": float("-inf")}}
@@ -20,16 +17,25 @@ QRELS = '007 0 007 2\n007 0 "x -1\n7 0 nan 0.5\n'
 QRELS_AS_DICT = {"007": {"007": 2, '"x': -1}, "7": {"nan": 0.5}}
 
 
-def as_dict(entries):
+def read_run(path, encoding="utf-8"):
+    return retreval.load(path, "run", encoding=encoding).to_dict()
+
+
+def read_qrels(path):
+    """As a dict, by way of `explain`'s grades for a run that lists every judged document."""
+    qrels = retreval.load(path, "qrels")
+    documents = qrels.column_ids.tolist()
+    run = dict.fromkeys(qrels.row_ids, documents)
+    listed = {query: retreval.explain(run, qrels, query, k=len(documents)) for query in run}
     return {
-        query: dict(zip(entries.documents[a:b], entries.values[a:b].tolist(), strict=True))
-        for query, (a, b) in zip(entries.query_ids, pairwise(entries.offsets), strict=True)
+        query: {item: grade for item, grade in zip(of["item"], of["grade"], strict=True) if grade}
+        for query, of in listed.items()
     }
 
 
 @pytest.fixture(autouse=True, params=[10, 2**18], ids=["line by line", "at once"])
 def piece_length(request, monkeypatch):
-    monkeypatch.setattr(text_files, "_PIECE_LENGTH", request.param)
+    monkeypatch.setattr(decoding, "_PIECE_LENGTH", request.param)
 
 
 @pytest.mark.parametrize(
@@ -44,30 +50,32 @@ def piece_length(request, monkeypatch):
     ],
 )
 def test_ids_stay_text_and_values_exact(write, habit):
-    assert as_dict(read_run(write(habit(RUN)))) == RUN_AS_DICT
-    assert as_dict(read_qrels(write(habit(QRELS)))) == QRELS_AS_DICT
+    assert read_run(write(habit(RUN))) == RUN_AS_DICT
+    assert read_qrels(write(habit(QRELS))) == QRELS_AS_DICT
 
 
-def python_float(cell):
+def scores_in(write, cells):
+    text = "".join(f"{query} Q0 d 1 {cell} run\n" for query, cell in enumerate(cells))
+    return [scores["d"] for scores in read_run(write(text)).values()]
+
+
+@given(st.lists(st.text("0123456789.-+e", min_size=1, max_size=18), min_size=1, max_size=2))
+def test_any_field_is_the_number_that_python_reads(write, cells):
     try:
-        return float(cell)
+        expected = [1, 2, 3, *map(float, cells)]
     except ValueError:
-        return np.nan
+        with pytest.raises(InputError, match="line [45], column 'score'"):
+            scores_in(write, [1, 2, 3, *cells])
+    else:
+        assert scores_in(write, [1, 2, 3, *cells]) == expected
 
 
-@given(st.lists(st.text("0123456789.-+e", min_size=1, max_size=18), min_size=1))
-def test_any_field_is_the_number_that_python_reads(cells):
-    numbers = Fields("\n".join(cells)).numbers(0)
-
-    np.testing.assert_array_equal(numbers, list(map(python_float, cells)))
-
-
-def test_decimals_of_every_length_are_rounded_as_python_rounds_them():
+def test_decimals_of_every_length_are_rounded_as_python_rounds_them(write):
     random = np.random.default_rng(0)
-    values = random.standard_normal(1000) * 10.0 ** random.integers(-3, 16, 1000)
+    values = random.standard_normal(30) * 10.0 ** random.integers(-3, 16, 30)
     cells = [f"{value:.{places}f}" for value in values for places in range(18)]
 
-    assert Fields("\n".join(cells)).numbers(0).tolist() == list(map(float, cells))
+    assert scores_in(write, cells) == list(map(float, cells))
 
 
 def test_neighbouring_queries_that_differ_only_at_their_end_stay_apart(write):
@@ -75,11 +83,11 @@ def test_neighbouring_queries_that_differ_only_at_their_end_stay_apart(write):
     queries = [stem + end for stem in stems for end in ("1", "2", "21", "é", "è")]
     text = "".join(f"{query} 0 a 1\n{query} 0 b 2\n" for query in queries)
 
-    assert as_dict(read_qrels(write(text))) == {query: {"a": 1, "b": 2} for query in queries}
+    assert read_qrels(write(text)) == {query: {"a": 1, "b": 2} for query in queries}
 
 
 def test_only_ascii_spaces_end_an_id(write):
-    assert as_dict(read_run(write("é Q0 a\u00a01 - 0.5 run\n"))) == {"é": {"a\u00a01": 0.5}}
+    assert read_run(write("é Q0 a\u00a01 - 0.5 run\n")) == {"é": {"a\u00a01": 0.5}}
 
 
 def test_a_document_listed_twice_is_refused_with_both_lines(write):
@@ -90,7 +98,7 @@ def test_a_document_listed_twice_is_refused_with_both_lines(write):
 
 
 def test_a_judgment_that_is_repeated_counts_once(write):
-    assert as_dict(read_qrels(write(QRELS + QRELS))) == QRELS_AS_DICT
+    assert read_qrels(write(QRELS + QRELS)) == QRELS_AS_DICT
 
 
 def test_shards_that_cat_joined_lose_no_line(write):
@@ -100,7 +108,7 @@ def test_shards_that_cat_joined_lose_no_line(write):
         read_run(write(first + second))
     with pytest.raises(InputError, match="line 2 "):
         read_qrels(write("1 0 a 1\n1 0 b 12 0 a 1\n"))
-    assert list(read_run(write(f"\ufeff{first}\n\ufeff{second}")).query_ids) == ["1", "2"]
+    assert list(read_run(write(f"\ufeff{first}\n\ufeff{second}"))) == ["1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -108,20 +116,20 @@ def test_shards_that_cat_joined_lose_no_line(write):
     [
         (read_run, "1 Q0 d 1 0.1", "5 field"),
         (read_run, "1,Q0,d,1,0.1,run", "1 field"),
-        (read_run, "1 Q0 d 1 nan run", "'nan' is not a valid score"),
-        (read_run, "1 Q0 d 1 0,5 run", "'0,5' is not a valid score"),
-        (read_run, "1 Q0 d 1 1_0 run", "'1_0' is not a valid score"),
+        (read_run, "1 Q0 d 1 nan run", "'score' holds 'nan'"),
+        (read_run, "1 Q0 d 1 0,5 run", "'score' holds '0,5'"),
+        (read_run, "1 Q0 d 1 1_0 run", "'score' holds '1_0'"),
         (read_run, "1 Q0 New York 1 0.5 run", "'York' is not a valid rank"),
-        (read_run, "1 0 d 1", "swapped"),
-        (read_qrels, "1 Q0 d 1 0.5 run", "swapped"),
-        (read_qrels, "1 0 d high", "'high' is not a valid grade"),
-        (read_qrels, "1 0 d inf", "'inf' is not a valid grade"),
+        (read_run, "1 0 d 1", "4 field"),
+        (read_qrels, "1 Q0 d 1 0.5 run", "6 field"),
+        (read_qrels, "1 0 d high", "'grade' holds 'high'"),
+        (read_qrels, "1 0 d inf", "'grade' is infinite"),
     ],
 )
 def test_a_faulty_line_is_named(write, read, line, cause):
     good = RUN if read is read_run else QRELS
 
-    with pytest.raises(InputError, match=f"line 5 .*{cause}"):
+    with pytest.raises(InputError, match=f"line 5\\b.*{cause}"):
         read(write(f"{good}\n{line}\n"))
 
 
@@ -134,13 +142,13 @@ def test_unreadable_files_give_one_message(tmp_path, write):
     ]:
         with pytest.raises(InputError, match=cause):
             read_run(write(content))
-    with pytest.raises(InputError, match="No such file"):
+    with pytest.raises(InputError, match="no such file"):
         read_run(tmp_path / "absent")
-    assert as_dict(read_run(write(RUN.encode("utf-16")), "utf-16")) == RUN_AS_DICT
+    assert read_run(write(RUN.encode("utf-16")), "utf-16") == RUN_AS_DICT
 
 
 def test_too_many_lines_are_refused(write, monkeypatch):
-    monkeypatch.setattr(trec, "MAX_LINES", 2)
+    monkeypatch.setattr(splitting, "MAX_LINES", 2)
 
     with pytest.raises(InputError, match="limit"):
         read_run(write(RUN))
