@@ -110,7 +110,7 @@ DEFINITION = [
     option(
         "--protocol",
         choices=PROTOCOL_NAMES,
-        help="A set of defaults.  [default: the rules of the relevance; without -m, its metrics too]",
+        help="A set of defaults.  [default: that of the relevance]",
     ),
     option("--direction", choices=DIRECTIONS, help="Which are the queries."),
     option("--ties", choices=TIE_RULES, help="The order among equal scores."),

@@ -139,7 +139,7 @@ class Files:
         return rescored(self._embeddings(system) if system.is_embeddings else self._scores(system))
 
     def judgments(self, scores: Any) -> dict[str, Any]:
-        """Return `evaluate`'s relevance, ignore and indexes. The first scores say what to expect."""
+        """Return `evaluate`'s relevance, ignore and indexes, read to suit the first scores."""
         self.require_relevance()
         if not self._judgments:
             goes_by_id = isinstance(scores, Run | Relevance)

@@ -51,10 +51,8 @@ TRUTH_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 # Row numbers, TREC's second field, times, and the query or the item over again.
 _NEVER_GRADES = frozenset(
-    ("", "unnamed:0", "index", "id", "iteration", "iter", "q0", "timestamp", "time", "date")
-    + QUERY_NAMES
-    + ITEM_NAMES
-)
+    {"", "unnamed:0", "index", "id", "iteration", "iter", "q0", "timestamp", "time", "date"}
+).union(QUERY_NAMES, ITEM_NAMES)
 _LEAST_TIMESTAMP = 10**8
 _MOST_WORDS_FOR_GRADES, _LONGEST_WORD_FOR_A_GRADE = 10, 30
 _ROWS_LOOKED_AT = 10_000

@@ -47,7 +47,7 @@ def load(
     encoding: str = "utf-8-sig",
     accept: Accept = None,
 ) -> Any:
-    """Return what a file holds: a `Loaded` array with its ids, a `Run`, a `Relevance` or a `Result`.
+    """Return what a file holds: a `Loaded` array, a `Run`, a `Relevance` or a `Result`.
 
     Loading never runs code from the file.
 
@@ -71,7 +71,7 @@ def load(
     """
     if not isinstance(columns, Mapping | None):
         raise InputError(
-            f'columns is a {type(columns).__name__}, but must be a dict such as {{"item": "movie"}}.'
+            f"columns is a {type(columns).__name__}, but must be a dict from role to column."
         )
     reading = Reading(
         header=header,
@@ -214,9 +214,7 @@ def _load_json(file: str, key: str | None, wanted: Wanted, reading: Reading) -> 
         return read_result(file, content)
     from . import runs, tables
 
-    if isinstance(content, list) and content and all(map(_is_one_query, content)):
-        if len(merged := {k: v for line in content for k, v in line.items()}) == len(content):
-            content = merged
+    content = _merged_lines(content)
     if isinstance(content, dict) and wanted.kind == "labels":
         with blaming_the_file(file):
             labels = choose(list(content.values()), None, file).values
@@ -233,11 +231,13 @@ def _load_json(file: str, key: str | None, wanted: Wanted, reading: Reading) -> 
     return reader.read_table(table.of_columns(reader.positions))
 
 
-def _is_one_query(line: object) -> bool:
-    """Return whether a line of JSON is `{query: {document: number}}`, or has a list likewise."""
-    return (
-        isinstance(line, dict) and len(line) == 1 and isinstance([*line.values()][0], dict | list)
-    )
+def _merged_lines(content: Any) -> Any:
+    """Return lines of JSON that are each `{query: …}` as one dict, and anything else as it is."""
+    if not isinstance(content, list) or not all(isinstance(line, dict) for line in content):
+        return content
+    merged = {query: inner for line in content if len(line) == 1 for query, inner in line.items()}
+    are_queries = all(isinstance(inner, dict | list) for inner in merged.values())
+    return merged if are_queries and 0 < len(merged) == len(content) else content
 
 
 def _pair_reader(

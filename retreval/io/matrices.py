@@ -296,7 +296,8 @@ def _has_header(table: Table, column: int) -> bool:
         return bool(others)
     if len(counts) > 1 and min(counts.values()) > 1:
         raise InputError(
-            f"{table.place(0, column)} holds {first[:60]!r}, the only label that occurs once. Pass ",
+            f"{table.place(0, column)} holds {first[:60]!r}, the only label that occurs once. "
+            "Pass ",
             option_for(table.path, "header", True),
             " if it is the column's name, or ",
             option_for(table.path, "header", False),

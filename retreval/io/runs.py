@@ -342,7 +342,10 @@ class PairReader:
             columns, lines = [rows.take(at) for at in in_sheet], rows.lines.astype(np.int32)
         names = tuple(layout.names[at] for at in positions)
         row_word = "line" if layout.origin == "TREC" else "row"
-        table = Table(self._path, names, columns, lines, sheet.decimal, row_word)
+        # An id such as 1,5 says nothing of the decimal mark where TREC's format fixes it.
+        is_strict = layout.origin == "TREC" and sheet.separator == WHITESPACE
+        decimal = (sheet.reading.decimal or ".") if is_strict else sheet.decimal
+        table = Table(self._path, names, columns, lines, decimal, row_word)
         return self._read_part(table, is_first=number == 0)
 
     def _check_rows(self, grid: Grid, rows: Rows) -> None:

@@ -194,7 +194,7 @@ class Sheet:
                 pyarrow.csv.ReadOptions(
                     use_threads=False, block_size=len(data) + 1, column_names=names
                 ),
-                pyarrow.csv.ParseOptions(separator, quote_char='"' if b'"' in data else False),
+                pyarrow.csv.ParseOptions(delimiter=separator),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=dict.fromkeys(chosen, pa.large_string()),

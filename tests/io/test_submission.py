@@ -21,7 +21,9 @@ def submit(epic_folder):
     def submit(scores, *options, out="out.zip"):
         path = epic_folder / ("scores.csv" if isinstance(scores, pd.DataFrame) else "scores.npy")
         scores.to_csv(path) if isinstance(scores, pd.DataFrame) else np.save(path, scores)
-        arguments = [path, "--epic", epic_folder, "--out", epic_folder / out, *options]
+        levels = ["--sls-pt", 2, "--sls-tl", 3, "--sls-td", 3] if options != (None,) else []
+        arguments = [path, "--epic", epic_folder, "--out", epic_folder / out, *levels]
+        arguments += filter(None, options)
         return CliRunner().invoke(main, ["epic-submission", *map(str, arguments)])
 
     return submit
@@ -38,6 +40,13 @@ def zipped(folder, content, protocol=4, name="test.pkl", method=zipfile.ZIP_DEFL
         archive.writestr(name, pickle.dumps(content, protocol))
         archive.writestr("__MACOSX/test.pkl", b"")
     return folder / "in.zip"
+
+
+def test_no_supervision_level_is_declared_for_the_user(submit, epic_folder):
+    result = submit(SCORES, None)
+
+    assert result.exit_code == 2 and "--sls-pt" in result.stderr
+    assert not (epic_folder / "out.zip").exists()
 
 
 def test_the_submission_holds_what_the_challenge_asks_for(submit, epic_folder):

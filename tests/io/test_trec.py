@@ -64,7 +64,7 @@ def test_any_field_is_the_number_that_python_reads(write, cells):
     try:
         expected = [1, 2, 3, *map(float, cells)]
     except ValueError:
-        with pytest.raises(InputError, match="line [45], column 'score'"):
+        with pytest.raises(InputError, match=r"line [45], column 'score'"):
             scores_in(write, [1, 2, 3, *cells])
     else:
         assert scores_in(write, [1, 2, 3, *cells]) == expected
