@@ -122,7 +122,7 @@ def layout_of_grid(grid: Grid, wanted: Wanted) -> Layout | None:
         if named is not None:
             has_header = has_header or _first_row(grid, body, named) != "data"
             return named._replace(skips_first_row=has_header)
-    layout = layout or _short_layout(body, wanted)
+    layout = layout or _short_layout(grid.sample[0], body, wanted)
     if layout is not None:
         role = _first_row(grid, body, layout)
         if role != "header" or layout.origin == "TREC":
@@ -131,7 +131,7 @@ def layout_of_grid(grid: Grid, wanted: Wanted) -> Layout | None:
         if wanted.is_stated or not is_matrix:
             raise not_understood(path, first, True, wanted)
     has_header = len(grid.sample) > 1 and not is_data(grid.sample[0]) and _is_unlike(first, body, 0)
-    is_table = _resembles_pairs(body, wanted) and not reading.index
+    is_table = len(grid.sample) > 1 and _resembles_pairs(body, wanted) and not reading.index
     if wanted.is_stated or is_table or (has_header and names_some_pairs(first)):
         raise not_understood(path, first, has_header, wanted)
     return None
@@ -156,7 +156,7 @@ def _trec_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
         return None
     second = body[:, 1]
     is_usual = _mostly(second, lambda cell: cell.upper() in ("0", "Q0"))
-    has_ids = wanted.has_ids and _are_ids(body, 0, 2)
+    has_ids = wanted.is_stated or (wanted.has_ids and _are_ids(body, 0, 2))
     if body.shape[1] >= 6 and _mostly(body[:, 4], is_number):
         is_mark = len(set(second)) == 1 or _mostly(second, re.compile(r"[A-Z]{1,3}|-").fullmatch)
         is_tagged = is_mark and is_text(body[:, 5]) and _mostly(body[:, 3], str.isdecimal)
@@ -180,15 +180,15 @@ def _trec_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
     return None
 
 
-def _short_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
+def _short_layout(first: np.ndarray, body: np.ndarray, wanted: Wanted) -> Layout | None:
     """Return the layout of `query document`, or of `query document number`."""
     if body.shape[1] == 2 and wanted.kind == "qrels" and wanted.has_ids and _are_ids(body, 0, 1):
         is_mask = {cell.lower() for cell in body[:, 1]} <= _FLAGS
         if wanted.is_stated or not is_mask:
             return Layout(("query", "document"), Columns(0, 1), has_no_grades=True)
     if body.shape[1] == 3 and _mostly(body[:, 2], is_number):
-        has_words = _mostly(body[:, 1], lambda cell: cell and not is_value(cell)) and len(body) > 1
-        if has_words or is_text(body[:, 1]) or (wanted.has_ids and _are_ids(body, 0, 1)):
+        has_words = is_text(body[:, 1]) or is_text([first[1], *body[:, 1]])
+        if has_words or (wanted.has_ids and _are_ids(body, 0, 1)):
             return Layout(("query", "document", "number"), Columns(0, 1, score=2), origin="number")
     return None
 
@@ -391,8 +391,8 @@ class PairReader:
             table, queries = table.of_rows(~has_no_item), queries[~has_no_item]
         values, ranks = np.ones(len(table)), None
         if self._value is not None:
-            is_run = self._is_run
-            values = table.numbers(positions.index(self._value), is_run, truth=not is_run)
+            may_be_words = not self._is_run and self._layout.origin != "TREC"
+            values = table.numbers(positions.index(self._value), self._is_run, truth=may_be_words)
         if self._rank in positions:
             ranks = table.numbers_if_all(positions.index(self._rank))
         others = [table.distinct(positions.index(at)) for at in self._others]

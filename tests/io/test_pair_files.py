@@ -82,8 +82,8 @@ def test_zeros_in_a_file_of_ignored_pairs_stay_with_a_warning(write):
     assert evaluate(run, qrels, "MRR", ignore=load(write("1 old\n"), "qrels"))["MRR"] == 1
 
 
-def test_grades_by_another_name_get_a_warning_despite_a_stray_word(write):
-    with pytest.warns(UserWarning, match="whatever its 'stars'"):
+def test_grades_by_another_name_are_refused_despite_a_stray_word(write):
+    with pytest.raises(InputError, match="'stars' may hold them"):
         load(write("qid,docno,stars\n1,a,3\n1,b,n/a\n2,a,0\n2,b,3\n"), "qrels")
 
 
@@ -143,10 +143,10 @@ def test_a_spoilt_last_line_is_the_one_blamed(write, line, spoilt, length, is_st
         load(write(text, "pairs"), kind if is_stated else None)
 
 
-@pytest.mark.parametrize("text", ["\tq0\td0\n\tq1\td1\n", "\tq0\t\t2\n\tq1\t\t1\n"])
-def test_an_empty_first_column_is_named(write, text):
-    with pytest.raises(InputError, match="row 1, column 'query' is empty"):
-        load(write(text, "pairs"), "qrels")
+def test_an_empty_first_column_is_a_margin(write):
+    qrels = load(write("\tq0\td0\n\tq1\td1\n", "pairs"), "qrels")
+
+    assert values({"q0": ["d0"], "q1": ["d0", "d1"]}, qrels) == [1, 1 / 2]
 
 
 @pytest.mark.parametrize("title", ["", "My judgments\n"])
@@ -157,9 +157,8 @@ def test_a_decimal_comma_in_only_the_last_row_between_spaces(write, title):
     assert evaluate(run, qrels, "nDCG@1").per_query("nDCG@1").tolist() == [1, 0.5]
 
 
-def test_a_comment_under_the_only_row_is_named(write):
-    with pytest.raises(InputError, match="row 2, column 'document' is empty"):
-        load(write("q0,d0,2\n# the end\n", "pairs"), "qrels")
+def test_a_comment_under_the_only_row_is_skipped(write):
+    assert values({"q0": ["d1", "d0"]}, load(write("q0,d0,2\n# the end\n"), "qrels")) == [1 / 2]
 
 
 def test_input_past_a_limit_is_refused(write, tmp_path, monkeypatch):
@@ -177,7 +176,7 @@ def test_matlab_files(write, tmp_path):
 
     assert load(f"{tmp_path}/a.mat:scores").values.tolist() == [[1, 0], [0, 1]]
     assert load_labels(f"{tmp_path}/a.mat:labels").values.tolist() == [3, 4]
-    with pytest.raises(InputError, match=r"version 7\.3"):
+    with pytest.raises(InputError, match="damaged"):
         load(write(b"MATLAB 7.3 MAT-file".ljust(600, b"\0"), "new.mat"))
     with pytest.raises(InputError, match="damaged"):
         load(f"{write((tmp_path / 'a.mat').read_bytes()[:190], 'cut.mat')}:scores")
