@@ -17,10 +17,10 @@ import click
 
 from ..errors import InputError
 from ..version import __version__
-from .printing import tell
+from .output import tell
 
 # Imported on use, so that one command never waits for another's libraries.
-_COMMANDS = ("score", "compare", "table", "demo", "epic-submission", "info", "ordinal")
+_COMMANDS = ("score", "compare", "table", "metrics", "demo", "epic-submission", "info", "ordinal")
 _SHARED_UNDER_TORCHRUN = ("score", "compare")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OUT_OF_MEMORY = "Out of memory. Pass a smaller --memory, and save large arrays as .npy."

@@ -7,10 +7,12 @@ from typing import Any
 import click
 
 from .flags import CHECKS, MATRIX, Readings, command_with, option
+from .output import FORCE, check_targets
 
 _SUBMISSION = [
     option("--epic", required=True, metavar="FOLDER", help="The retrieval annotations."),
     option("--out", required=True, metavar="FILE", help="The zip to write."),
+    FORCE,
 ]
 _LEVELS = [
     option(name, type=click.IntRange(0, 5), metavar="N", required=True, help=help)
@@ -35,13 +37,12 @@ def command(
     from ..errors import InputError
     from ..inputs.ids import Loaded
     from ..inputs.relevance import Relevance
-    from ..io.epic import sentence_columns, write_submission
+    from ..io.epic import is_submission, sentence_columns, write_submission
     from ..io.files import Wanted
     from ..io.load import load_as
     from ..results.render import for_terminal
-    from .output import check_targets
 
-    check_targets({"--out": out}, [scores])
+    check_targets({"--out": out}, [scores], flags["force"], {"--out": is_submission})
     annotations = Relevance.from_epic(epic)
     loaded = load_as(scores, Wanted("array"), Readings(flags, [scores]).of(scores))
     if not isinstance(loaded, Loaded):

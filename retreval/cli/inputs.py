@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from ..choices import SIDES, Similarity
+from ..choices import SIDES, Accept, Similarity
 from ..distributed import together
 from ..errors import InputError, check_choice, some
 from ..inputs.convert import as_relevance
@@ -131,7 +131,7 @@ class Files:
 
     def scores(self, system: System) -> Any:
         """Return a system's scores, re-scored if it asks for that; or the result that it saved."""
-        rescored = parse_rescoring(system.rescoring)
+        rescored = parse_rescoring(system.rescoring, self._flags.get("accept"))
         if system.rescoring is not None and self._flags["indexes"] is not None:
             raise InputError(
                 "--rescore needs a matrix or embeddings, which --indexes does not give."
@@ -168,8 +168,6 @@ class Files:
     def annotations(self) -> Relevance:
         """The relevance of --epic."""
         assert self.epic is not None
-        if self._flags["only"] is None:
-            return Relevance.from_epic(self.epic)
         return Relevance.from_epic(self.epic, only=self._flags["only"])
 
     @property
@@ -334,7 +332,7 @@ def on_first_rank(function: Callable[[], None]) -> None:
     together(function if is_first else lambda: None)
 
 
-def parse_rescoring(text: str | None) -> Callable[[Any], Any]:
+def parse_rescoring(text: str | None, accept: Accept = None) -> Callable[[Any], Any]:
     """Return the function from the scores to the re-scored ones that --rescore names."""
     call = parse_call(PLAIN if text is None else re.sub(r"^\s*(\w+)-", r"\1_", text))
     if call is None:
@@ -348,8 +346,7 @@ def parse_rescoring(text: str | None) -> Callable[[Any], Any]:
 
         function = getattr(rescore, name)
     parameters = dict(list(inspect.signature(function).parameters.items())[1:])
-    parameters.pop("accept", None)
-    options: dict[str, float] = {}
+    options: dict[str, Any] = {"accept": accept} if parameters.pop("accept", None) else {}
     for key, value in call[1].items():
         if key not in parameters:
             takes = f"{some(parameters)}, as option=value" if parameters else "no option"

@@ -19,7 +19,7 @@ from .flags import (
     given,
     option,
 )
-from .output_flags import OUTPUT, QUERIES
+from .output import OUTPUT, QUERIES
 
 _EMBEDDINGS = [
     file("--queries", "One vector a query."),

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..backends.arrays import is_scipy_sparse
-from ..errors import Hint, InputError
+from ..errors import Hint, InputError, some
 from .ids import Loaded
-from .long_tables import is_long_table
+from .long_tables import is_long_table, known_columns
 from .pair_sources import Dense
 from .relevance import Relevance, holds_sparse, qrels_of
 from .run import Run
@@ -42,6 +42,12 @@ def as_scores_and_relevance(scores: Any, relevance: Any) -> tuple[Scores | Run, 
             "The scores look like qrels and the relevance like a run, so they look swapped. Name "
             "the run first and the qrels second",
             Hint(', or load them with kind="run" and kind="qrels".', "."),
+        )
+    if scores is relevance and is_long_table(scores) and not known_columns(scores.columns).grade:
+        as_relevance(relevance)  # raises, if another column may hold the grades
+        raise InputError(
+            "One table is both the scores and the relevance, but has no column of grades: it has "
+            f"{some(scores.columns, 20)}. Pass Relevance.from_table(table, grade=NAME)."
         )
     if _lists_ids(scores) and _lists_ids(relevance) and len(scores) != len(relevance):
         raise InputError(
@@ -91,7 +97,7 @@ def as_relevance(given: Any, argument: str = "relevance") -> Relevance:
                 f"{argument} is a run, but must be grades or qrels. The scores come first, and the "
                 "relevance second."
             )
-        return qrels_of(given.entries())
+        return qrels_of(given.as_grades())
     if type(given) is not np.ndarray:
         if is_dict(given):
             return Relevance.from_dict(given)

@@ -397,29 +397,3 @@ def arrow_texts(texts: Sequence[str]) -> Any:
     return pa.LargeStringArray.from_buffers(
         len(encoded), pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded))
     )
-
-
-class Entries(NamedTuple):
-    query_ids: np.ndarray
-    offsets: np.ndarray
-    documents: np.ndarray
-    values: np.ndarray
-
-    @property
-    def queries(self) -> np.ndarray:
-        return np.arange(len(self.query_ids)).repeat(np.diff(self.offsets))
-
-    def name(self, entry: int) -> str:
-        return f"query {self.query_ids[self.queries[entry]]!r}, document {self.documents[entry]!r}"
-
-
-def entries_from_dict(owner: str, nested: Any, are_grades: bool) -> tuple[Entries]:
-    from .run import grades_from_dict
-
-    return (grades_from_dict(nested, owner).entries(),)
-
-
-def grade_entries(owner: str, table: Any, chosen: Columns) -> Entries:
-    from .run import grades_from_table
-
-    return grades_from_table(table, chosen.query, chosen.item, chosen.grade).entries()

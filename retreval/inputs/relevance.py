@@ -17,9 +17,9 @@ from ..ranking.probes import PairSource
 from .ids import NO_IDS, Ids, Loaded, places_of, split_ids
 from .label_values import Labels
 from .labels import EqualLabels, pairs_of_label_sets, pairs_of_labels
-from .long_tables import Columns, Entries, entries_from_dict, grade_entries, is_long_table
+from .long_tables import is_long_table
 from .pair_sources import not_finite, pairs_of_indices, pairs_of_matrix, pairs_of_sparse
-from .run import Run
+from .run import Run, grades_from_dict, grades_from_table
 from .scores import Matrix
 
 if TYPE_CHECKING:
@@ -257,7 +257,7 @@ class Relevance:
             >>> retreval.Relevance.from_dict({"q1": {"a": 2, "b": 0}, "q2": {"c": 1}})
             Relevance(shape=(2, 3))
         """
-        return qrels_of(entries_from_dict("relevance", qrels, are_grades=True)[0])
+        return qrels_of(grades_from_dict(qrels))
 
     @classmethod
     def from_table(
@@ -276,7 +276,7 @@ class Relevance:
             >>> retreval.Relevance.from_table(table, item="movie", grade="stars")
             Relevance(shape=(1, 2))
         """
-        return qrels_of(grade_entries("The table", table, Columns(query, item, None, None, grade)))
+        return qrels_of(grades_from_table(table, query, item, grade))
 
 
 def _position_lists(positives: Any) -> list[list[Any]]:
@@ -315,20 +315,21 @@ def _checked_positions(lists: list[list[Any]], rows: np.ndarray, count: int) -> 
     return np.array(positions, np.int64)
 
 
-def qrels_of(entries: Entries, file: str | None = None) -> Relevance:
-    """Return the relevance of judgments that are listed by id."""
-    if not entries.documents.size:
+def qrels_of(judged: Run, file: str | None = None) -> Relevance:
+    """Return the relevance of judgments that are listed by id, as a run of grades."""
+    assert judged.query_ids is not None
+    grades, listed = judged.entry_scores, judged.documents()
+    if not grades.size:
         raise InputError(f"{file or 'relevance'} is empty: it lists no document.")
-    if (at := first_true(~np.isfinite(entries.values))) is not None:
-        raise not_finite(entries.values[at], entries.name(at))
+    if (at := first_true(~np.isfinite(grades))) is not None:
+        raise not_finite(grades[at], judged.describe(at))
     # Sorted, so that the same judgments in another order are the same relevance.
-    documents = np.array(sorted(set(entries.documents.tolist())), dtype=object)
-    shape = (len(entries.query_ids), len(documents))
-    pairs = pairs_of_indices(
-        entries.queries, places_of(entries.documents, documents), entries.values, shape
-    )
+    documents = np.array(sorted(set(listed.tolist())), dtype=object)
+    shape = (len(judged.query_ids), len(documents))
+    pairs = pairs_of_indices(judged.entry_queries, places_of(listed, documents), grades, shape)
     pairs.file = file
-    return Relevance(pairs, (Ids(entries.query_ids), Ids(documents)), is_qrels=True)
+    ids = (Ids(judged.query_ids), Ids(documents))
+    return Relevance(pairs, ids, is_qrels=True, with_scores=judged.has_scores_too)
 
 
 def holds_sparse(given: object) -> bool:

@@ -328,10 +328,6 @@ class Run:
             raise InputError(*self.unclear_grades)
         return replace(self, entry_scores=np.ones(self.bounds[-1])) if self.is_ranked else self
 
-    def entries(self) -> long_tables.Entries:
-        run = self.as_grades()
-        return long_tables.Entries(run.query_ids, run.bounds, run.documents(), run.entry_scores)
-
     @cached_property
     def _best_first(self) -> Run:
         return self.best_first()

@@ -64,6 +64,11 @@ def _tell_of_selection(path: str, what: str, epic: Relevance) -> None:
     )
 
 
+def is_submission(path: str | os.PathLike[str]) -> bool:
+    """Return whether a file is a zip that holds a submission and nothing else."""
+    return zipfile.is_zipfile(path) and list(Archive(os.fspath(path)).members) == [MEMBER]
+
+
 def read_submission(path: str) -> Any:
     """Return the dict in a submission."""
     archive = Archive(path)

@@ -113,7 +113,10 @@ def layout_of_grid(grid: Grid, wanted: Wanted) -> Layout | None:
         return layout_of_names(path, first, reading, wanted)
     rows = [row for row in grid.sample[1:] if not row[0].startswith("#")] or [grid.sample[0]]
     body = np.array(rows)
-    layout = _trec_layout(body, wanted)
+    # Of two rows with like ids, the second is the one to blame.
+    is_second = len(grid.sample) == 2 and not _is_unlike(first, body, 0)
+    is_qrels_line = is_second and len(first) > 4 and not any(first[4:])
+    layout = _trec_layout(grid.sample[:1, :4] if is_qrels_line else body, wanted)
     if reading.columns and not (layout and reading.columns_are_shared):
         numbered = [f"column {number}" for number in range(1, len(first) + 1)]
         has_header = reading.header or (reading.header is None and not is_data(grid.sample[0]))
@@ -432,10 +435,10 @@ class PairReader:
         del numbered_parts, parts[:]  # half of the memory
         if not self._is_run:
             judged = replace(rows(values, are_grades=True), has_scores_too=self._has_scores_too)
-            return qrels_of(judged.entries(), path)
+            return qrels_of(judged, path)
         if layout.origin == "number" and (reading := _of_numbers(path, queries, values, wanted)):
             if reading == "grades":
-                return qrels_of(rows(values, are_grades=True).entries(), path)
+                return qrels_of(rows(values, are_grades=True), path)
             is_ranked = reading == "ranks"
         elif self._may_be_either and not unclear_grades:
             is_run = wanted.kind == "run" or (wanted.kind is None and self._reading.repeats)
@@ -468,7 +471,7 @@ def pairs_of_dict(path: str, nested: Any, reading: Reading, wanted: Wanted) -> R
     are_grades = wanted.kind == "qrels"
     run = run_of_dict(path, nested, are_grades, reading.repeats)
     if are_grades and not any(isinstance(inner, dict) for inner in nested.values()):
-        return qrels_of(run.entries(), path)
+        return qrels_of(run, path)
     if run.is_ranked:
         return replace(run, may_be_grades=not wanted.is_stated)
     return _by_values(path, run, wanted)
@@ -477,9 +480,9 @@ def pairs_of_dict(path: str, nested: Any, reading: Reading, wanted: Wanted) -> R
 def _by_values(path: str, run: Run, wanted: Wanted) -> Run | Relevance:
     """Return scores or grades. Unless the kind was stated, `evaluate` takes either for both."""
     if wanted.is_stated:
-        return run if wanted.kind == "run" else qrels_of(run.entries(), path)
+        return run if wanted.kind == "run" else qrels_of(run, path)
     if run.entry_scores.size and _are_whole(run.entry_scores) and run.entry_distances is None:
-        return replace(qrels_of(run.entries(), path), as_run=run)
+        return replace(qrels_of(run, path), as_run=run)
     return replace(run, may_be_grades=True)
 
 

@@ -118,7 +118,12 @@ def _checked_runs(runs: Any, lower_is_better: Any) -> list[Run]:
             error = rising_lists_error(f"runs[{number}]")
             raise InputError(*error.parts, " fuse also takes a list, with one for each run.")
         if holds_distances is not None and check_switch("lower_is_better", holds_distances):
-            run = run if run.is_ranked else replace(run, entry_scores=-1.0 * run.entry_scores)
+            distances = run.scores_when(lower_is_better=True)
+            run = run if run.is_ranked else replace(run, entry_scores=-1.0 * distances)
+        if run.entry_items is not None and (run.entry_items < 0).any():
+            raise InputError(
+                f'runs[{number}] keeps repeated items, which have no ids. Pass repeats="best".'
+            )
         ranked = run.best_first()
         if run.entry_items is None:  # its numbers would point into no gallery
             ranked = replace(

@@ -45,7 +45,7 @@ def test_compare_takes_a_rescored_system_beside_the_plain_one(shell, line):
         ("softmax", "must be one of 'dual_softmax'"),
         ("dual_softmax", "needs its temperature"),
         ("csls(10)", "takes 'k', as option=value"),
-        ("csls(k=1,k=2)", "once each"),
+        ("csls(k=1,k=2)", "twice"),
         ("csls(k=ten)", "must be a number"),
         ("csls(k=3", "must have the form"),
         ("k_reciprocal", "Pass --queries and --items"),

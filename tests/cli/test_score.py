@@ -44,12 +44,11 @@ def test_flags_reach_evaluate(shell, flags, expected):
     assert shell.figure(f"score scores.npy relevance.npy -m MRR {flags}") == pytest.approx(expected)
 
 
-def test_ties_are_warned_of_on_stderr_with_the_flag_to_use(shell):
+def test_ties_are_averaged_unless_a_rule_is_stated(shell):
     shell.save(flat=np.zeros((3, 3)))
     line = "score flat.npy relevance.npy -m hit@1"
 
-    assert "--ties average" in shell.succeeds(line).stderr
-    assert shell.succeeds(f"{line} --ties worst").stderr == ""
+    assert shell.figure(line) == pytest.approx(1 / 3)
     assert shell.figure(f"{line} --ties worst") == 0
 
 
@@ -77,12 +76,12 @@ def test_labels_work_with_a_score_matrix(shell):
     assert found == pytest.approx((1 / 3 + 1 / 3 + 1) / 3)
 
 
-def test_labels_that_differ_only_in_case_are_warned_of(shell):
+def test_labels_that_differ_only_in_case_are_refused_unless_accepted(shell):
     shell.save(queries=["cat", "dog", "eel"], items=["eel", "Dog", "cat"])
+    line = "score scores.npy --query-labels queries.npy --item-labels items.npy -m MRR"
 
-    done = shell.succeeds("score scores.npy --query-labels queries.npy --item-labels items.npy")
-
-    assert "'Dog' and 'dog' differ only in letter case" in done.stderr
+    assert "--accept similar-labels" in shell.refuses(line)
+    assert shell.figure(f"{line} --accept similar-labels") == pytest.approx((1 / 3 + 1) / 2)
 
 
 def test_one_set_of_embeddings_is_matched_to_its_labels_by_id_and_excludes_itself(shell):

@@ -85,7 +85,7 @@ def test_the_pickle_names_only_what_numpy_1_has_too(submit, epic_folder):
 )
 @pytest.mark.filterwarnings("default")
 def test_scores_are_put_in_the_order_of_the_annotations(submit, epic_folder, scores):
-    result = submit(scores)
+    result = submit(scores, "--force")
 
     loaded = load(epic_folder / "out.zip")
     np.testing.assert_array_equal(loaded, SCORES)
@@ -106,7 +106,7 @@ def test_scores_are_put_in_the_order_of_the_annotations(submit, epic_folder, sco
 def test_bad_scores_leave_the_old_file_alone(submit, epic_folder, write, scores, message):
     old = write("old", "out.zip")
 
-    result = submit(scores)
+    result = submit(scores, "--force")
 
     assert result.exit_code == 2 and message in result.stderr
     assert old.read_text() == "old" and not list(epic_folder.glob(".*"))

@@ -22,15 +22,17 @@ def read_run(path, encoding="utf-8"):
 
 
 def read_qrels(path):
-    """As a dict, by way of `explain`'s grades for a run that lists every judged document."""
+    """The grades that are not 0. A negative one is only known to be so, and is given as -1."""
     qrels = retreval.load(path, "qrels")
     documents = qrels.column_ids.tolist()
     run = dict.fromkeys(qrels.row_ids, documents)
-    listed = {query: retreval.explain(run, qrels, query, k=len(documents)) for query in run}
-    return {
-        query: {item: grade for item, grade in zip(of["item"], of["grade"], strict=True) if grade}
-        for query, of in listed.items()
-    }
+    grades = {}
+    for query in run:
+        ranking = retreval.explain(run, qrels, query, k=len(documents))
+        grades[query] = dict(ranking.loc[ranking["grade"] > 0, ["item", "grade"]].to_numpy())
+    for cell in qrels.source.negative_cells:
+        grades[qrels.row_ids[cell // len(documents)]][documents[cell % len(documents)]] = -1
+    return grades
 
 
 @pytest.fixture(autouse=True, params=[10, 2**18], ids=["line by line", "at once"])
