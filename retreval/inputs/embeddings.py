@@ -9,8 +9,9 @@ import numpy as np
 
 from ..backends import Array
 from ..choices import SIMILARITIES, Similarity
-from ..errors import check_choice
+from ..errors import InputError, argument, check_choice, check_switch, option
 from ..ranking.contract import Probes
+from .binary_codes import BinaryCodes, PackedCodes
 from .dense import DenseVectors
 from .scores import BlockReader, ReadPlan, Row, Scores, SharedWork
 from .vectors import Vectors
@@ -30,6 +31,8 @@ class Embeddings(Scores):
         query_ids: An id for each query, to match a relevance that has ids. By default, a data
             frame's index or a file's ids.
         item_ids: Likewise.
+        packed: Under "hamming", each column is a byte of 8 bits: uint8 as `numpy.packbits` gives,
+            or int8. By default, each column is one bit.
 
     >>> from retreval import Embeddings, evaluate
     >>> scores = Embeddings([[1.0, 0.0]], [[0.0, 1.0], [2.0, 1.0], [1.0, 0.1]])
@@ -46,9 +49,12 @@ class Embeddings(Scores):
         similarity: Similarity = "cosine",
         query_ids: Any = None,
         item_ids: Any = None,
+        *,
+        packed: bool = False,
     ) -> None:
         self.similarity = check_choice("similarity", similarity, SIMILARITIES)
-        self._vectors = _vectors_of(queries, items, self.similarity)
+        packed = check_switch("packed", packed)
+        self._vectors = _vectors_of(queries, items, self.similarity, packed)
         self.shape, self.ids = self._vectors.shape, self._vectors.ids
         self.one_set = self._vectors.one_set
         self.ids = self.with_ids(query_ids, item_ids).ids
@@ -102,6 +108,15 @@ class Embeddings(Scores):
         return self.selected.equal_pairs()
 
 
-def _vectors_of(queries: Any, items: Any, similarity: Similarity) -> Vectors:
+def _vectors_of(queries: Any, items: Any, similarity: Similarity, packed: bool) -> Vectors:
     """The kind of vectors that these arguments of `Embeddings` describe."""
+    if similarity == "hamming":
+        return PackedCodes(queries, items) if packed else BinaryCodes(queries, items)
+    if packed:
+        raise InputError(
+            argument("packed"),
+            f" is for binary codes, but the similarity is {similarity}. Pass ",
+            option("similarity", "hamming"),
+            ".",
+        )
     return DenseVectors(queries, items, similarity)
