@@ -315,6 +315,7 @@ def ranking(
             colour, width = (_RELEVANT, 5) if grade > 0 else (_NOT_RELEVANT, 1.5)
             axes.spines[:].set(visible=True, color=colour, linewidth=width)
     if ax is None and figure is None:
+        canvas.figure.set_layout_engine("constrained", w_pad=0.08)  # room for the thick frames
         canvas.colour_key({"relevant": _RELEVANT, "not relevant": _NOT_RELEVANT})
     return canvas.figure
 
