@@ -150,6 +150,10 @@ class Backend(ABC):
         """`values[positions]`, for positions that are known to be in range."""
         return values[positions]
 
+    def gather(self, matrix: Array, columns: Array) -> Array:
+        """From each row of a matrix, that row's int64 `columns`, which are known to be in range."""
+        return self.xp.take_along_axis(matrix, columns, axis=1)
+
     def cells(self, matrix: Array, rows: Array, columns: Array) -> Array:
         """`matrix[rows, columns]`, as `exact` values. The matrix is as `resident` leaves it."""
         return self.exact(self.asarray(matrix)[rows, self.cast(columns, "int64")])
@@ -168,7 +172,7 @@ class Backend(ABC):
 
     def position_checksums(self, items: Array, factors: Array | None, offsets: Array) -> Array:
         """Per segment, the sum of `sqrt(item + π) * factor`. These roots have no simple ratios."""
-        terms = self.xp.sqrt(self.cast(items, "float64") + math.pi)
+        terms = self.xp.sqrt(self.operand(items) + self.constant(math.pi))
         if factors is not None:
             terms *= factors
         return self.segment_sum(terms, offsets)
@@ -282,6 +286,10 @@ class Backend(ABC):
         runs, size = self.runs(ascending), ascending.shape[0]
         return self.repeat(runs[:-1], runs, size), self.repeat(runs[1:], runs, size)
 
+    def descending_in_segments(self, values: Array, segments: Array) -> Array:
+        """Each segment's values, highest first. `segments` numbers each value's, and ascends."""
+        return self.take(values, self.order_by(segments, -values))
+
     def order_by(self, major: Array, minor: Array) -> Array:
         """The stable order that sorts by `major`, and by `minor` where that is equal."""
         order = self.xp.argsort(minor, stable=True)
@@ -356,7 +364,7 @@ class Backend(ABC):
         """Each row in ascending order, and the positions that its values came from."""
         # Stable, so tied items keep their order, on every backend alike.
         order = self.xp.argsort(keys, axis=1, stable=True)
-        return self.xp.take_along_axis(keys, order, axis=1), order
+        return self.gather(keys, order), order
 
     def top_k(self, scores: Array, k: int, lower_is_better: bool = False) -> tuple[Array, Array]:
         """Each row's `k` best scores, best first, and their int64 columns.
@@ -368,9 +376,9 @@ class Backend(ABC):
         if is_nan is not None:
             keys = xp.where(is_nan, self.constant(xp.iinfo(keys.dtype).min, type_name(keys)), keys)
         columns = self.lowest_columns(keys, k)
-        order = xp.argsort(xp.take_along_axis(keys, columns, axis=1), axis=1)
-        columns = xp.take_along_axis(columns, order, axis=1)
-        return xp.take_along_axis(scores, columns, axis=1), columns
+        order = xp.argsort(self.gather(keys, columns), axis=1)
+        columns = self.gather(columns, order)
+        return self.gather(scores, columns), columns
 
     def lowest_columns(self, keys: Array, count: int) -> Array:
         """The columns of each row's `count` lowest keys, in any order."""

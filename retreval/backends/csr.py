@@ -52,10 +52,14 @@ class Lists(Segments):
     items: Array  # int32, ascending within a query
     grades: Array | None = None  # float64; None where every grade is 1
     highest_grade: float | None = None  # no grade is higher, if that is known on the host
+    # For lists that were just made from a matrix: each entry's position in it, and its row length.
+    origin: tuple[Array, int] | None = None
 
     def cells(self, length: int) -> Array:
         """Each entry's position in a flattened (queries, length) matrix: ascending."""
         backend = self.backend
+        if self.origin is not None and self.origin[1] == length:
+            return self.origin[0]
         return self.spread(backend.arange(len(self)) * length) + backend.cast(self.items, "int64")
 
     def select(self, entries: Array) -> Lists:
@@ -101,9 +105,11 @@ class Lists(Segments):
 
     def grades_in_order(self) -> Array:
         """Each query's grades, highest first."""
-        backend, grades = self.backend, self.grades_or_ones()
-        queries = self.spread(backend.cast(backend.arange(len(self)), "int32"))
-        return backend.take(grades, backend.order_by(queries, -grades))
+        if self.origin is None:
+            queries = self.spread(self.backend.arange(len(self)))
+        else:
+            queries = self.origin[0] // self.origin[1]
+        return self.backend.descending_in_segments(self.grades_or_ones(), queries)
 
     def _at(self, bounds: np.ndarray, entries: Array) -> Lists:
         return self._map(self.backend, bounds, lambda values: self.backend.take(values, entries))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import array_api_compat.torch
+import numpy as np
 import torch
 
 from .arrays import Array, is_float, library_of, type_name
@@ -72,6 +74,13 @@ class TorchBackend(Backend):
     def take(self, values: Array, positions: Array) -> Array:
         return values.index_select(0, positions)
 
+    def gather(self, matrix: Array, columns: Array) -> Array:
+        return matrix.gather(1, columns)  # take_along_axis makes four more passes, for negatives
+
+    def descending_in_segments(self, values: Array, segments: Array) -> Array:
+        values, order = values.sort(descending=True)
+        return self.take(values, self.take(segments, order).argsort(stable=True))
+
     def repeat(self, values: Array, offsets: Array, total: int) -> Array:
         if not self.on_gpu:
             return values.repeat_interleave(offsets.diff(), output_size=total)
@@ -104,8 +113,13 @@ class TorchBackend(Backend):
 
     def runs_of(self, run_numbers: Array, cells: Array) -> tuple[Array, Array]:
         runs, narrow = self.take(run_numbers, cells), run_numbers.dtype == torch.int32
-        first = torch.searchsorted(run_numbers, runs, out_int32=narrow)
-        return first, torch.searchsorted(run_numbers, runs, right=True, out_int32=narrow)
+        both = runs + self._zero_and_one
+        first, stop = torch.searchsorted(run_numbers, both, out_int32=narrow)
+        return first, stop
+
+    @cached_property
+    def _zero_and_one(self) -> Array:
+        return self.asarray(np.array([[0], [1]], np.int32))
 
     # torch compares floats exactly, takes −0 for 0, and puts NaN above every number. So the next
     # four work on the scores as they are, where the base class first makes integers of them.
@@ -157,7 +171,7 @@ class TorchBackend(Backend):
         return keys.topk(number, dim=1, largest=False, sorted=False).values.amax(1)
 
     def concat_as_floats(self, arrays: Sequence[Array]) -> Array:
-        return torch.cat(list(arrays)).double()  # it promotes as it copies
+        return torch.cat([self.constant(0.0), *arrays])[1:]  # it promotes as it copies
 
     def cast(self, array: Array, dtype: str) -> Array:
         return array.to(getattr(torch, dtype))

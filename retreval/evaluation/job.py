@@ -389,7 +389,7 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         """Tally the waiting blocks, and return `samples` on the host: all for one wait."""
         backend = self.engine.backend
         arrays = [array for _, _, measured in self._waiting for array in measured.values()]
-        arrays += [backend.flat(backend.wide_rows(sample)) for sample in samples]
+        arrays += [backend.flat(backend.asarray(sample)) for sample in samples]
         if not arrays:
             return []
         on_host = iter(backend.download(arrays))

@@ -68,10 +68,11 @@ class Dense(PairSource):
         bounds = bounds_of(counts.astype(np.int64))
         cells = backend.positions(is_listed, int(bounds[-1]))
         items = backend.cast(cells % block.shape[1], "int32")
+        origin = (cells, block.shape[1])
         if is_binary:
-            return Lists(backend, bounds, items)
+            return Lists(backend, bounds, items, origin=origin)
         grades = backend.cast(backend.take(flat, cells), "float64")
-        return Lists(backend, bounds, items, grades, max(highest, 0.0))
+        return Lists(backend, bounds, items, grades, max(highest, 0.0), origin)
 
     def _positive(self, lists: Lists, axis: int, start: int) -> Lists:
         backend, xp, grades = lists.backend, lists.backend.xp, lists.grades

@@ -71,8 +71,7 @@ class Probes(Segments):
     # Beside `items`: True for a probe that takes no rank. A ranker may leave those out, and rank as
     # if their items were not there, if it says so in `Ranks.has_ignored`.
     is_ignored: Array | None = None
-    # Each query has a list of its own, and those fill `items` from its start.
-    lie_in_order: bool = field(default=False, init=False)
+    lists: Lists | None = field(default=None, init=False)  # if these probes are just their items
     _layouts: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
@@ -80,7 +79,7 @@ class Probes(Segments):
         """All the items of these lists."""
         probes = Probes(lists.backend, lists.bounds, lists.offsets[:-1], lists.items)
         probes.offsets = lists.offsets  # which spares a second upload
-        probes.lie_in_order = True
+        probes.lists = lists
         return probes
 
     @property
@@ -90,9 +89,15 @@ class Probes(Segments):
 
     def positions(self) -> Array:
         """Query by query, where each probe stands in `items`."""
-        if self.lie_in_order:
+        if self.lists is not None:
             return self.backend.arange(self.size)
         return self.counting_from(self.starts)
+
+    def with_depths(self, depths: Array, deepest: int, marks: Array | None) -> Probes:
+        """The same probes, wanted only so deep."""
+        probes = replace(self, depths=depths, deepest=deepest, marks=marks)
+        probes.offsets, probes.lists = self.offsets, self.lists
+        return probes
 
     def layout(self, key: Hashable, make: Callable[[], Layout]) -> Layout:
         """What `make` works out from these probes alone. Prepared ones keep it between calls."""

@@ -142,10 +142,10 @@ def rank_survivors(
         # The selection gave each tie group in any order, but the lower item ranks first.
         order_keys = backend.cast(xp.reshape(groups, scores.shape), "int64") * length + items
         order = xp.argsort(order_keys, axis=1)
-        is_wanted = xp.take_along_axis(is_wanted, order, axis=1)
-        positions = flat(xp.take_along_axis(xp.reshape(positions, scores.shape), order, axis=1))
+        is_wanted = backend.gather(is_wanted, order)
+        positions = flat(backend.gather(xp.reshape(positions, scores.shape), order))
         if probes.is_ignored is not None:
-            is_counted = xp.take_along_axis(is_counted, order, axis=1)
+            is_counted = backend.gather(is_counted, order)
     wanted = backend.positions(flat(is_wanted), int(bounds[-1]))
     places = flat(backend.running_count_in_rows(is_counted))
     tie_start = rank = take(places, wanted)
@@ -185,7 +185,7 @@ def _padded(probes: Probes) -> _Padded:
 def _few_wanted(backend: Backend, values: Array, probes: Probes) -> _Padded | None:
     """The probes that the marks ask for, unless a query has too many to count. It waits once."""
     xp, padded = backend.xp, _padded(probes)
-    own = xp.take_along_axis(values, padded.items, axis=1)
+    own = backend.gather(values, padded.items)
     marks = backend.mask(_take_each(backend, probes.marks, padded.positions), padded.is_filled)
     is_best, is_every = (marks & BEST) > 0, (marks & EVERY) > 0
     lowest, highest = xp.min(own, axis=1, keepdims=True), xp.max(own, axis=1, keepdims=True)
@@ -200,16 +200,16 @@ def _few_wanted(backend: Backend, values: Array, probes: Probes) -> _Padded | No
     order = order[:, : max(int(counts.max()), 1)]
     return _Padded(
         counts=counts,
-        positions=xp.take_along_axis(padded.positions, order, axis=1),
-        items=xp.take_along_axis(padded.items, order, axis=1),
-        is_filled=xp.take_along_axis(is_wanted, order, axis=1),
+        positions=backend.gather(padded.positions, order),
+        items=backend.gather(padded.items, order),
+        is_filled=backend.gather(is_wanted, order),
     )
 
 
 def _count(backend: Backend, values: Array, padded: _Padded, nan_tails: Array | None) -> Ranks:
     """Rank by comparing each probe with all of its query's `values`, of which higher is better."""
     xp, length, width = backend.xp, values.shape[1], padded.items.shape[1]
-    own = xp.take_along_axis(values, padded.items, axis=1)[:, :, None]
+    own = backend.gather(values, padded.items)[:, :, None]
     tie_start = backend.count_in_rows(values[:, None, :] > own) + 1
     is_equal = values[:, None, :] == own
     tie_size = backend.count_in_rows(is_equal)
@@ -232,43 +232,46 @@ def _count(backend: Backend, values: Array, padded: _Padded, nan_tails: Array | 
 
 
 def _rank_whole(backend: Backend, scores: Array, probes: Probes, lower_is_better: bool) -> Ranks:
-    xp, take, flat = backend.xp, backend.take, backend.flat
-    queries, length = scores.shape
+    length = scores.shape[1]
     keys, items, nan_tails = backend.sort_scores(scores, lower_is_better)
-    numbers, before_list, before_row = probes.layout(
-        ("numbers", length), lambda: _numbers(probes, length)
-    )
-    cells, _ = probes.cells(length)
-    marks = xp.reshape(backend.scatter(queries * length, cells[:-1], numbers), scores.shape)
-    marks = flat(xp.take_along_axis(marks, items, axis=1))
+    marks, before = probes.layout(("marks", length), lambda: _marks(probes, length))
+    marks = backend.flat(backend.gather(marks, items))
     del items
-    sorted_cells = backend.positions(marks, probes.size)
-    order = before_list + take(marks, sorted_cells)
+    cells = backend.positions(marks, probes.size)
+    order = before + backend.take(marks, cells)
     del marks
-    first, stop = backend.runs_of(backend.run_numbers(keys), sorted_cells)
+    if len(probes) * length < 2**31:
+        cells = backend.cast(cells, "int32")
+    first, stop = backend.runs_of(backend.run_numbers(keys), cells)
     return Ranks(
         offsets=probes.offsets,
         order=order,
-        rank=backend.cast(backend.cast(sorted_cells, type_name(before_row)) - before_row, "int32"),
-        tie_start=backend.cast(first - before_row, "int32"),
+        rank=backend.cast(cells % length + 1, "int32"),
+        tie_start=backend.cast(first % length + 1, "int32"),
         tie_size=backend.cast(stop - first, "int32"),
         nan_tails=nan_tails,
     )
 
 
-def _numbers(probes: Probes, length: int) -> tuple[Array, Array, Array]:
-    """Three arrays with one value a probe, in the narrowest types, since bytes are time.
+def _marks(probes: Probes, length: int) -> tuple[Array, Array]:
+    """A (queries, length) matrix that is 0 but at the probes, and what to add to those marks.
 
-    They are its number in its query's list, from 1; the position in `Probes.items` before that
-    list; and the cell before its query's row.
+    The sum is a probe's position in `Probes.items`. Prepared probes keep the matrix, so it is as
+    narrow as can be: a mark is the probe's number in its query's list, from 1.
     """
-    backend = probes.backend
-    before_list = probes.spread(backend.cast(probes.starts - 1, "int32"))
-    numbers = probes.cells(length)[1][:-1] - before_list
-    cell_type = "int32" if len(probes) * length < 2**31 else "int64"
-    before_row = probes.spread(backend.cast(probes.row_starts(length) - 1, cell_type))
-    number_type = "int16" if probes.longest < 2**15 else "int32"
-    return backend.cast(numbers, number_type), before_list, before_row
+    backend, lists = probes.backend, probes.lists
+    if lists is not None and lists.origin is not None:  # they serve once, so the fewest steps
+        cells, before = lists.cells(length), backend.constant(-1, "int32")
+        numbers = backend.xp.arange(
+            1, probes.size + 1, dtype=backend.xp.int32, device=backend.device
+        )
+    else:
+        positions = probes.positions()
+        cells = probes.spread(probes.row_starts(length)) + backend.take(probes.items, positions)
+        before = probes.spread(backend.cast(probes.starts - 1, "int32"))
+        numbers = backend.cast(positions - before, "int16" if probes.longest < 2**15 else "int32")
+    marks = backend.scatter(len(probes) * length, cells, numbers)
+    return backend.xp.reshape(marks, (len(probes), length)), before
 
 
 def _take_each(backend: Backend, values: Array, positions: Array) -> Array:

@@ -29,6 +29,7 @@ from .ranking import Facts, Levels, relevant_count
 _MOST_ENTRIES_AT_ONCE = 16_000_000
 # What is merged once and kept takes about 100 MB a direction.
 _MOST_MERGED_PAIRS = 8_000_000
+_DEEPEST_MARKED_SHARE = 1 / 16
 # Ignored items are set aside if they are this many times the relevant ones,
 _LEAST_IGNORED_A_RELEVANT = 2
 # and each is then compared with no more than this many of those, on average.
@@ -194,26 +195,29 @@ class GradedProbes:
 
     def _probes_to(self, depth: Depth) -> Probes:
         backend, xp = self.probes.backend, self.probes.backend.xp
-        depths, deepest = backend.full(len(self.probes), depth.rank, "int64"), depth.rank
+        depths = backend.full(len(self.probes), depth.rank, "int64")
         if depth.to_r is not None:
             to_r = backend.cast(self.facts.known(relevant_count, depth.to_r), "int64")
             depths = xp.maximum(depths, to_r)
-            deepest = max(deepest, int(self.facts.highest(relevant_count, depth.to_r)))
+        deepest = self.deepest(depth)
         ignored = self.ignored_counts if self.set_aside is None else np.diff(self.set_aside.bounds)
         if deepest and ignored is not None:
             depths = depths + backend.asarray(ignored)
             deepest += int(ignored.max())
-        marks = None if depth.is_fixed else self._marks(depth)
-        is_ignored = None if self.kinds is None else self.kinds == int(Kind.IGNORED)
-        looks_to_first = depth.to_first == {0.0} and depth.to_last is None
-        return replace(
-            self.probes,
-            depths=depths,
-            deepest=deepest,
-            marks=marks,
-            wants_only_best=looks_to_first and not deepest and self.kinds is None,
-            is_ignored=is_ignored,
+        probes = self.probes.with_depths(
+            depths, deepest, None if depth.is_fixed else self._marks(depth)
         )
+        if self.kinds is not None:
+            probes.is_ignored = self.kinds == int(Kind.IGNORED)
+        elif depth.to_first == {0.0} and depth.to_last is None:
+            probes.wants_only_best = not deepest
+        return probes
+
+    def deepest(self, depth: Depth) -> int:
+        """The deepest rank that any query is known to need, before the ignored items are added."""
+        if depth.to_r is None:
+            return depth.rank
+        return max(depth.rank, int(self.facts.highest(relevant_count, depth.to_r)))
 
     def _marks(self, depth: Depth) -> Array:
         backend, size = self.probes.backend, self.probes.items.shape[0]
@@ -309,7 +313,10 @@ class ProbeBuilder:
         """Ranges of the queries that were `read`, of about so many entries, and their probes."""
         for start, stop in cut(_running_count(listings), most_entries):
             graded = self._build([listing.part(start, stop) for listing in listings])
-            yield start, stop, graded.to_depth(self._depth)
+            # These probes serve once. On a GPU, deep marks then cost more than they save.
+            is_deep = not self._backend.has_cheap_reads and not self._depth.is_fixed
+            is_deep = is_deep and graded.deepest(self._depth) > _DEEPEST_MARKED_SHARE * self._length
+            yield start, stop, graded if is_deep else graded.to_depth(self._depth)
 
     def _prepare(self) -> GradedProbes | None:
         """The probes of all queries, unless they are not known or would take too much memory."""

@@ -100,10 +100,10 @@ class SelectingKeeper:
         keys = _checked_keys(backend, tile, self._lower_is_better)
         columns = select_lowest(backend, keys, min(self._count, tile.shape[1])).columns
         if type_name(tile).startswith("uint"):  # which torch cannot gather
-            bits = backend.xp.take_along_axis(backend.signed_bits(tile), columns, axis=1)
+            bits = backend.gather(backend.signed_bits(tile), columns)
             scores = backend.to_numpy(bits).view(type_name(tile))
         else:
-            scores = backend.to_numpy(backend.xp.take_along_axis(tile, columns, axis=1))
+            scores = backend.to_numpy(backend.gather(tile, columns))
         return scores, backend.to_numpy(columns)
 
     def _guess(self, tile: Array) -> tuple[np.ndarray, np.ndarray] | None:
@@ -210,8 +210,8 @@ def _rank_best(backend: Backend, keys: Array, probes: Probes, selection: Selecti
     wanted = backend.positions(key <= take(edge, query))
     query, positions, cell, key = (take(array, wanted) for array in (query, positions, cell, key))
 
-    best, source = backend.sort_rows(xp.take_along_axis(keys, columns, axis=1))
-    places = backend.places_in_rows(xp.take_along_axis(columns, source, axis=1), length)
+    best, source = backend.sort_rows(backend.gather(keys, columns))
+    places = backend.places_in_rows(backend.gather(columns, source), length)
     place = backend.cast(take(places, cell), "int64")
     if at_edge is not None:
         counted = take(ahead, query) + take(backend.flat(at_edge), cell) - 1

@@ -95,6 +95,7 @@ def test_embeddings_in_tiles_give_their_matrixs_values(engine, seed):
         engine.put(side) for side in ((queries, items) if direction == "rows" else (items, queries))
     ]
     options = {"direction": direction, "ties": ties, "ignore": Relevance.from_dense(turn(ignore))}
+    options["exclude_self"] = False  # among so few vectors, some items equal the queries
     relevance = Relevance.from_dense(turn(grades))
 
     found = engine.evaluate(Embeddings(*sides, "dot"), relevance, names, memory=200_000, **options)
