@@ -1,39 +1,16 @@
-"""Long work: a progress bar on stderr, and stopping the threads when the caller has left."""
+"""A progress bar on stderr, which short work never shows or pays for."""
 
 from __future__ import annotations
 
 import math
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
+from .backends.threads import stop_if_cancelled as stop_if_cancelled
+
 _LONG_WORK_SECONDS = 1.0
-
-_cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
-
-
-@contextmanager
-def cancelled_on_exit() -> Iterator[None]:
-    """Once this context is left, `stop_if_cancelled` stops the threads that run in copies of it."""
-    event = threading.Event()
-    token = _cancellation.set(event)
-    try:
-        yield
-    finally:
-        event.set()
-        _cancellation.reset(token)
-
-
-def stop_if_cancelled() -> None:
-    """End a worker's task if nobody waits for it any more. Long tasks call it once a tile."""
-    event = _cancellation.get()
-    if event is not None and event.is_set():
-        raise CancelledError
 
 
 class ProgressBar:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ..progress import stop_if_cancelled
 from .arrays import to_numpy
 from .base import Backend
+from .threads import stop_if_cancelled
 
 _UPPER_HALF = int(sys.byteorder == "little")
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..backends import Array
 from ..backends.arrays import as_stored
+from ..backends.threads import run_steps
 from ..inputs.align import Inputs
 from ..inputs.scores import BlockReader, ReadPlan
 from ..metrics import Metric
@@ -23,7 +24,7 @@ from ..ranking.probes import GradedProbes, Kind, Listing, ProbeBuilder
 from ..ranking.ranking import Ranking, relevant_count
 from ..ranking.reductions import Reducer, Ties
 from ..ranking.ties import apply_tie_rule, count_tied, surrounded, without_ignored
-from .loop import BlockLoop, nan_error, run_steps
+from .loop import BlockLoop, nan_error
 
 # One block's flat arrays by name, on the backend until they are downloaded. `Job.score` lists them.
 Measured: TypeAlias = dict[str, Array]
@@ -332,7 +333,8 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
             shared = inputs.scores.shared_work(probes, ReadPlan(engine, engine.memory))
             if shared is None:
                 return None
-            run_steps(shared.steps, engine.threads, advance, sum(counts))
+            sizes = iter(np.diff(np.linspace(0, sum(counts), len(shared.steps) + 1, dtype=int)))
+            run_steps(shared.steps, engine.threads, lambda: advance(int(next(sizes))))
         self._inputs = replace(inputs, scores=shared.scores)
         return shared.held_bytes
 

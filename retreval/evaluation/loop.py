@@ -8,21 +8,18 @@ them than usual, and is then ranked in *pieces*.
 from __future__ import annotations
 
 import math
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from contextvars import copy_context
-from functools import cache
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import ExitStack
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
 from ..backends.budget import MEGABYTE, cut, cut_evenly
+from ..backends.threads import one_blas_thread, workers
 from ..errors import InputError, option
 from ..inputs.scores import BlockReader, ReadPlan, Scores
-from ..progress import cancelled_on_exit
 from ..ranking.blocks import Block
 from ..ranking.contract import NaNScore
 from ..ranking.engine import Engine
@@ -42,10 +39,6 @@ _PIECE_SLACK = 1.25
 _BYTES_PER_QUERY = 200
 # Matching a run's items with the probes, and padding its lists.
 _BYTES_PER_LISTED = 48
-
-# BLAS's limit belongs to the process, so of calls that overlap, the last one lifts it.
-_BLAS_LOCK = threading.Lock()
-_blas_limits: list[Any] = []
 
 
 class BlockLoop(ABC, Generic[Done]):
@@ -120,16 +113,16 @@ class BlockLoop(ABC, Generic[Done]):
         reader = self.open(memory)
         strips = self._cut(reader, memory)
         with ExitStack() as stack:
-            pool = None
+            submit = None
             if self.engine.threads > 1 and any(len(blocks) > 1 for blocks in strips):
                 if reader.in_tiles:
                     stack.enter_context(one_blas_thread())
-                pool = stack.enter_context(_pool(self.engine.threads))
+                submit = stack.enter_context(workers(self.engine.threads))
             for blocks in strips:
-                self._run_strip(reader, blocks, pool)
+                self._run_strip(reader, blocks, submit)
 
     def _run_strip(
-        self, reader: BlockReader, blocks: list[Span], pool: ThreadPoolExecutor | None
+        self, reader: BlockReader, blocks: list[Span], submit: Callable[..., Future[Done]] | None
     ) -> None:
         first, end = blocks[0][0], blocks[-1][1]
         held = None if reader.in_threads else reader.read(first, end)
@@ -145,10 +138,10 @@ class BlockLoop(ABC, Generic[Done]):
             except NaNScore as nan:
                 raise nan_error(self.scores, self.axis, start, nan) from None
 
-        if pool is None:
+        if submit is None:
             results = (task(*span) for span in blocks)
         else:
-            futures = [pool.submit(copy_context().run, _quietly, task, *span) for span in blocks]
+            futures = [submit(task, *span) for span in blocks]
             results = (future.result() for future in futures)
         for (start, stop), done in zip(blocks, results, strict=True):
             self.keep(done)
@@ -251,27 +244,6 @@ def map_blocks(
     return loop.results
 
 
-def run_steps(
-    steps: Sequence[Callable[[], None]], threads: int, advance: Callable[[int], None], total: int
-) -> None:
-    """Call every step, on threads that each take their own products, and advance by `total`."""
-    with ExitStack() as stack:
-        calls: Sequence[Callable[[], object]] = steps
-        if threads > 1:
-            stack.enter_context(one_blas_thread())
-            pool = stack.enter_context(_pool(threads))
-            calls = [pool.submit(copy_context().run, _quietly, step).result for step in steps]
-        for done, call in enumerate(calls):
-            call()
-            advance(total * (done + 1) // len(steps) - total * done // len(steps))
-
-
-def _quietly(function: Callable[..., Done], *arguments: Any) -> Done:
-    """Call a function on a worker's thread, which under numpy 1 has error settings of its own."""
-    with np.errstate(all="ignore"):
-        return function(*arguments)
-
-
 def nan_error(scores: Scores, axis: int, start: int, nan: NaNScore) -> InputError:
     """The error that says where a NaN is, from a block whose first query is `start`."""
     scores.explain_nan()
@@ -279,60 +251,3 @@ def nan_error(scores: Scores, axis: int, start: int, nan: NaNScore) -> InputErro
         f"scores holds NaN at {scores.place(axis, start + nan.query, nan.item)}, which has no "
         "rank. Check the model's output, or give that pair -inf."
     )
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """For threads that each take their own products. BLAS's idle threads would spin beside them."""
-    with _BLAS_LOCK:
-        limit = None if _blas_limits else _blas_controller().limit(limits=1, user_api="blas")
-        _blas_limits.append(limit)
-    try:
-        yield
-    finally:
-        with _BLAS_LOCK:
-            if (first := _blas_limits.pop()) is not None:
-                first.restore_original_limits()
-
-
-@cache
-def _blas_controller() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-@contextmanager
-def _pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """Threads that give up their blocks as soon as the caller leaves, as on Ctrl-C or an error."""
-    pool = ThreadPoolExecutor(threads, "retreval")
-    waits = True
-    try:
-        with cancelled_on_exit():
-            yield pool
-    except KeyboardInterrupt:
-        waits = False  # a thread may be compiling
-        raise
-    finally:
-        pool.shutdown(wait=waits, cancel_futures=True)
-
-
-# Until `rescore.rescored.sweep` calls `map_blocks`.
-def costs_of_scores(read_plan: ReadPlan, reader: BlockReader, length: int) -> Any:
-    from collections import namedtuple
-
-    return namedtuple("Costs", "per_query length")(0, length)
-
-
-def plan(queries: range, costs: Any, memory: int, threads: int, on_gpu: bool) -> Any:
-    return queries, costs, memory
-
-
-def each_block(engine: Engine, reader: BlockReader, cuts: Any, worker_for: Any) -> list[Any]:
-    from types import SimpleNamespace
-
-    (queries, costs, memory), work = cuts, worker_for(None)
-    shape = (len(queries), costs.length)
-    source: Any = SimpleNamespace(shape=shape, reader=lambda *_: reader, longest=lambda _: shape[1])
-    read_plan = ReadPlan(engine, memory)
-    return map_blocks(source, 0, read_plan, lambda block, at: work(block, (at,)), costs.per_query)

@@ -207,16 +207,14 @@ class _Selecting(BlockLoop[Best]):
             else:
                 mask = self._held[start - self._held_start : stop - self._held_start, :]
             if isinstance(block, HeldBlock) and _is_worth_masking(backend, block.values, mask):
-                best = _best_unmasked(engine, block.values, mask, self._k, self._lower_is_better)
-                return self._shown(best, start)
+                return _best_unmasked(engine, block.values, mask, self._k, self._lower_is_better)
             removed = [Lists(backend, *backend.nonzero_in_rows(mask)).to(HOST)]
         else:
             queries = np.arange(stop - start)
             removed = [
                 source.read(HOST, self.axis, start, stop).of(queries) for source in self._ignored
             ]
-        best = best_in(block, stop - start, engine, self._k, removed, self._lower_is_better)
-        return self._shown(best, start)
+        return best_in(block, stop - start, engine, self._k, removed, self._lower_is_better)
 
     def keep(self, done: Best) -> None:
         self.parts.append(done)
@@ -226,12 +224,6 @@ class _Selecting(BlockLoop[Best]):
         return reduce(
             or_, (source.mask(backend, self.axis, start, stop) for source in self._ignored)
         )
-
-    def _shown(self, best: Best, start: int) -> Best:
-        if not hasattr(self.scores, "shown"):
-            return best
-        shown = self.scores.shown(self.engine.backend, self.axis, start, best.bounds, best.scores)
-        return best._replace(scores=shown)
 
 
 def best_in(
