@@ -214,13 +214,14 @@ class Ranking(RankedEntries):
         With `only`, just the entries of that grade are summed. With ties averaged, it is the mean
         over their orders. An array of `factors`, one an entry, takes the place of the grades.
         """
-        if not isinstance(factors, Factor):
-            weighed = self.changed(listed_grades=factors, order=self.entries)
-            return weighed.sum_by_rank(weight, cutoff, Factor.GRADE)
         deepest = self.deepest
         if isinstance(cutoff, int):
             cutoff = deepest = min(cutoff, deepest)
         last = None if cutoff is None else self.depth(cutoff)
+        if not isinstance(factors, Factor):
+            # Not by a kernel, which would pass over a negative factor as it does over a low grade.
+            terms = Terms.of(self.backend, weight, deepest, last, Factor.GRADE)
+            return Reducer().sum(self.changed(listed_grades=factors, order=self.entries), terms)
         highest = self.highest_grade if factors is Factor.GRADES_SO_FAR else 0.0
         terms = Terms.of(self.backend, weight, deepest, last, factors, only, highest)
         return self.reducer.sum(self, terms)

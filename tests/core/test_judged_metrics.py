@@ -14,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 
 import retreval
 from retreval import Embeddings, InputError, Relevance, Run
-from retreval.errors import InputWarning
 from tests import reference
 
 UNLISTED = -0.5  # between the judged and the pooled, where "best" and "worst" put it
@@ -226,9 +225,11 @@ def test_embeddings_against_qrels_give_the_runs_values(engine):
     "arguments", [{"metrics": "bpref"}, {"metrics": "mAP", "judged_only": True}]
 )
 @pytest.mark.parametrize("inputs", [({"q": ["b", "a"]}, {"q": {"a"}}), ([[2, 1]], [[-1, 1]])])
-def test_without_a_judged_non_relevant_item_a_warning_says_that_all_is_perfect(inputs, arguments):
-    with pytest.warns(InputWarning, match="trivially perfect"):
-        assert retreval.evaluate(*inputs, **arguments)[arguments["metrics"]] == 1
+def test_without_a_judged_non_relevant_item_any_order_is_perfect_and_so_refused(inputs, arguments):
+    with pytest.raises(InputError, match="cannot tell a good order from a bad one"):
+        retreval.evaluate(*inputs, **arguments)
+    accepted = retreval.evaluate(*inputs, **arguments, accept="no-non-relevant")
+    assert accepted[arguments["metrics"]] == 1
 
 
 def test_a_lower_grade_is_a_judged_non_relevant_item():
