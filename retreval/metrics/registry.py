@@ -318,11 +318,6 @@ class Metric:
             return np.where(abs(measured - 1) < _AS_GOOD_AS_PERFECT, 1.0, measured)
         return measured
 
-    def per_query(self, ranking: Ranking) -> Array:
-        """`measure` and `finish` at once, which waits for a GPU."""
-        backend = ranking.backend
-        return backend.asarray(self.finish(backend.to_numpy(self.measure(ranking))))
-
     @cached_property
     def _arguments(self) -> dict[str, object]:
         """The keywords of `Definition.per_query`."""
