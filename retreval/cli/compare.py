@@ -25,7 +25,6 @@ from .flags import (
     option,
 )
 from .output import OUTPUT, printing, tell, write_plot
-from .torchrun import on_first_rank
 
 if TYPE_CHECKING:
     from ..results.report import Report
@@ -99,7 +98,7 @@ _PAIRS = [
     definition=DEFINITION + _RESCORING + CHECKS,
     test=_METHOD + _PAIRS + _GATE,
     output=_NAMES + OUTPUT + _DETAILS,
-    text_files=TEXT,
+    tables_in_files=TEXT,
     engine=ENGINE,
 )
 @click.argument("paths", nargs=-1, metavar="SCORES SCORES...")
@@ -121,22 +120,22 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     from ..results.compare import compare, settle_method
     from ..results.render import direction_names
     from ..results.result import Result
-    from .inputs import Files, System, blaming, embedding_systems, note_on_epic
+    from .inputs import Files, System, blaming, embedding_systems, on_first_rank
     from .output import check_outputs
     from .systems import as_asked, baseline_among, name_systems, with_rescoring
 
     method = settle_method(**given(flags, _METHOD))._asdict()
     direction_names(flags["directions"])
     tolerance = _check_tolerance(flags)
-    files = Files(**given(flags, RELEVANCE, TEXT), protocol=flags["protocol"])
     listed = [*map(System, paths), *embedding_systems(**given(flags, _EMBEDDINGS))]
     systems = name_systems(with_rescoring(listed, flags["rescore"]), flags["name"])
     method["baseline"] = baseline_among(systems, flags["baseline"])
     if flags["fail_if_worse"] and method["baseline"] is None:
         method["baseline"] = next(iter(systems))
     inputs = [path for system in listed for path in (system.path, system.items)]
-    inputs += [flags["groups"], flags["by"], *files.paths()]
-    on_first_rank(lambda: check_outputs(inputs, flags))
+    inputs += [flags["groups"], flags["by"]]
+    files = Files(flags, inputs)
+    on_first_rank(lambda: check_outputs([*inputs, *files.paths()], flags))
     groups, by = (
         None if source is None else together(partial(files.groups, source))
         for source in (flags["groups"], flags["by"])
@@ -151,8 +150,6 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
                 continue
             judgments = together(partial(files.judgments, scores))
             results[name] = evaluate(scores, **judgments | given(flags, DEFINITION, CHECKS, ENGINE))
-    if note := note_on_epic(files, results[name]):
-        tell("Note", note)
 
     losses: list[str] = []
 

@@ -10,7 +10,7 @@ from ..errors import InputError, argument
 from ..evaluation.explain import Explainer, Ranked
 from ..evaluation.job import Job
 from ..evaluation.top_k import run_of_job
-from ..inputs.datasets import annotation_column
+from ..inputs.datasets import clip_annotations
 from ..inputs.run import Run
 from ..io.save import save
 from ..io.writing import replacing
@@ -142,7 +142,9 @@ def _explanation(
     if not sides:
         sides = list(explainers)[:1]
         query = int(query) if query.isdecimal() else query
-    narrations = {} if flags.get("epic") is None else _narrations(flags["epic"])
+    narrations: dict[str, str] = {}
+    if flags.get("epic") is not None:
+        narrations = clip_annotations(flags["epic"])["narration"].to_dict()
     labels = ["item", "narration"] if narrations else ["item"]
     header = [*labels, "rank", "score", "grade"]
 
@@ -161,12 +163,6 @@ def _explanation(
         rows = [[_cell(key, item[key]) for key in header] for item in items]
         tables.append(Table(header, rows, caption=caption, labels=len(labels)))
     return Detail("explain", data, tables)
-
-
-def _narrations(folder: str) -> dict[str, str]:
-    """Return the text of each of EPIC's clips, by id."""
-    ids, texts = (annotation_column(folder, name)[0] for name in ("narration_id", "narration"))
-    return dict(zip(ids, texts, strict=True))
 
 
 def _items(ranked: Ranked, narrations: dict[str, str]) -> list[dict[str, Any]]:

@@ -13,8 +13,7 @@ from ..choices import SIDES
 from ..errors import InputError, argument, some
 from ..metrics import parse_metrics
 from ..results.result import Result, find_metric
-from .inputs import System
-from .rescoring import PLAIN, parse_rescoring
+from .inputs import PLAIN, System, parse_rescoring
 
 
 def with_rescoring(systems: Sequence[System], methods: Sequence[str]) -> list[System]:

@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
+import re
 from pathlib import Path
 
 from ..errors import InputError
 from ..inputs.run import Run
 from ..results.result import Result
-from .detection import names_another_format
+from .files import names_another_format
 from .results import write_result
-from .run_writing import write_run
+from .writing import replacing
+
+_TAG = "retreval"
+_ENDS_A_FIELD = re.compile(r"[\0- ]|^$")
 
 
 def save(run_or_result: Run | Result, path: str | os.PathLike[str]) -> None:
-    """Write a `Run` as TREC text, or as JSON if `path` ends in .json; a `Result` as JSON.
+    """Write a run or a result to a file, whole or not at all. `load` reads either back.
 
-    `load` reads either back. The file is written whole or not at all, and replaces any that is
-    there. A saved result keeps its per-query values, so it prints, plots and compares as before.
+    Args:
+        run_or_result: A `Run`, or a `Result`. A result keeps its per-query values, so it prints,
+            plots and compares as before.
+        path: A name that ends in .json. A run under another, such as run.txt, is TREC text. Any
+            file that is there is replaced.
 
     >>> import retreval, tempfile
     >>> result = retreval.evaluate([[3, 2, 1]], [[0, 1, 0]], "MRR")
@@ -33,7 +41,7 @@ def save(run_or_result: Run | Result, path: str | os.PathLike[str]) -> None:
     path = os.path.expanduser(os.fsdecode(path))
     check_name(path, isinstance(run_or_result, Run))
     if isinstance(run_or_result, Run):
-        write_run(run_or_result, path)
+        _write_run(run_or_result, path)
     elif lacking := [name for name, value in run_or_result.items() if math.isnan(value)]:
         raise InputError(
             f"{lacking[0]} is NaN, since no query had anything to find, so this result is not "
@@ -52,3 +60,36 @@ def check_name(path: str, is_run: bool) -> None:
             else "A result is saved as .json"
         )
         raise InputError(f"Cannot write {path}: its name says another format. {formats}.")
+
+
+def _write_run(run: Run, path: str) -> None:
+    lists = run.to_dict()
+    with replacing(path) as draft, open(draft, "w", encoding="utf-8", newline="\n") as file:
+        if Path(path).suffix.lower() == ".json":
+            file.write(_as_json(lists, path))
+        else:
+            for query, scores in lists.items():
+                file.writelines(_trec_lines(query, scores, path))
+
+
+def _as_json(lists: dict[str, dict[str, float]], path: str) -> str:
+    try:
+        return json.dumps(lists, allow_nan=False) + "\n"
+    except ValueError as error:
+        raise InputError(
+            f"Cannot write {path}: JSON has no infinite score. Save it as .txt."
+        ) from error
+
+
+def _trec_lines(query: str, scores: dict[str, float], path: str) -> list[str]:
+    """Return one query's lines. Refuse an id that would not be read back as it is."""
+    odd_ids = list(filter(_ENDS_A_FIELD.search, [query, *scores]))
+    if query.startswith("#"):  # which starts a comment
+        odd_ids.append(query)
+    if odd_ids:
+        raise InputError(
+            f"Cannot write {path}: a line of a TREC run cannot hold the id {odd_ids[0][:80]!r}. "
+            "Save it as .json."
+        )
+    ranked = enumerate(scores.items(), 1)
+    return [f"{query} Q0 {name} {rank} {score!r} {_TAG}\n" for rank, (name, score) in ranked]

@@ -45,10 +45,6 @@ class Direction:
     id_checksums: np.ndarray | None = None  # the same over the items' ids, in any order
     judged_checksums: np.ndarray | None = None  # of the judged items, if a metric read them
 
-    @property
-    def figures(self) -> dict[Metric, float]:
-        return self.values
-
 
 def find_metric(settings: Settings, name: str) -> Metric:
     """Return the one of the settings' metrics that has this name, in any spelling."""

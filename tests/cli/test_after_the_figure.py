@@ -42,6 +42,18 @@ def test_by_prints_each_group_and_their_unweighted_mean(shell):
     assert Path("by.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_saved_result_is_broken_down_without_its_scores(shell):
+    shell.write("groups.txt", "u", "u", "v")
+    shell.succeeds(f"{SCORE} --save old.json")
+
+    found = shell.json("score old.json --by groups.txt --worst 1")
+
+    values = [group["metrics"]["MRR"]["figure"] for group in found["by"]["rows"]["groups"]]
+    assert values == pytest.approx([2 / 3, 1 / 2])
+    assert found["worst"]["rows"] == [{"query": 1, "metrics": {"MRR": 1 / 3}}]
+    assert "needs the scores" in shell.refuses("score old.json --explain 0")
+
+
 def test_explain_lists_one_query(shell):
     found = shell.json(f"{SCORE} --explain 1 --depth 1")["explain"]["rows"]
 
@@ -77,7 +89,7 @@ def test_the_annotations_give_groups_and_narrations(shell):
     assert [of["metrics"]["MRR"]["figure"] for of in by["groups"]] == pytest.approx([2 / 3, 1 / 2])
     assert "wash cup" in explained
     assert "by group" in compared
-    assert "graded_mAP" in shell.succeeds("score scores.npy --epic . -m mAP").stderr
+    assert "graded_mAP" in shell.refuses("score scores.npy --epic . -m mAP")
     assert "participant_id" in shell.refuses("score scores.npy --epic . --by person")
 
 

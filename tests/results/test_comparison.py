@@ -319,6 +319,27 @@ def test_tie_rules_may_differ_where_the_one_not_averaged_had_no_tie(rule):
         retreval.compare({"a": under(rule, [2, 2, 1]), "b": under("average", [3, 2, 1])})
 
 
+@pytest.mark.parametrize("rule", ["first", "last", "worst"])
+def test_a_result_that_compares_with_its_averaged_self_has_its_values(rule):
+    rng = np.random.default_rng(0)
+    accepted = 0
+    for metric in ["hit@2", "MRR", "mAP@3", "nDCG@R", "mINP", "mean_rank"] * 12:
+        scores, grades = rng.integers(12, size=(2, 8)), rng.permuted([[2, 1] + [0] * 6] * 2, axis=1)
+        options = {"ignore": (rng.random((2, 8)) < 0.2) & (grades == 0), "kernel": "sort"}
+        results = {
+            ties: retreval.evaluate(scores, grades, metric, ties=ties, **options)
+            for ties in (rule, "average")
+        }
+        try:
+            report = retreval.compare(results)
+        except InputError:
+            continue
+        accepted += 1
+        assert report.difference(metric, rule, "average").ties == 2
+
+    assert 10 < accepted < 60
+
+
 def test_a_tie_among_other_items_can_move_the_judged_share():
     run, qrels = {"q": {"a": 3.0, "b": 2.0, "c": 2.0}}, {"q": {"a": 1, "b": 0}}
     results = {

@@ -1,5 +1,0 @@
-"""`tell` is in `output`."""
-
-from .output import tell
-
-__all__ = ["tell"]
