@@ -15,11 +15,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..errors import InputError, argument, some
+from ..errors import Hint, InputError, argument, some
 
 _NUMBER = re.compile(r"\d+(\.0*)?")
 _LEADING_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
 _DIGITS = "0123456789"
+_OR_BEST = (
+    ". To score an id by its best item, as for the chunks of a document, pass ",
+    Hint('repeats="best" to Embeddings, BlockScores or a Run.', "--repeats best."),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,10 +115,12 @@ def repeated(ids: np.ndarray) -> list[str]:
 
 
 def refuse_repeats(ids: Any, what: str, owner: str) -> None:
+    """Refuse ids that are not distinct. `what` is such as "row"."""
     if twice := repeated(ids):
         raise InputError(
             f"The {what} ids of {owner} repeat {some(twice)}, so they cannot be matched. Give each "
-            "its own id."
+            "its own id",
+            *(_OR_BEST if (what, owner) == ("column", "scores") else ["."]),
         )
 
 
@@ -129,7 +135,11 @@ def checked_ids(name: str, given: Any, count: int | None) -> np.ndarray:
             argument(name), f" lists {len(ids):,} ids, but there are {count:,} {things}."
         )
     if twice := repeated(ids):
-        raise InputError(argument(name), f" repeats {some(twice)}. Give each its own id.")
+        raise InputError(
+            argument(name),
+            f" repeats {some(twice)}. Give each its own id",
+            *(_OR_BEST if name == "item_ids" else ["."]),
+        )
     return ids
 
 
