@@ -19,6 +19,7 @@ from ..choices import (
     MISSING_RULES,
     OXFORD_SETTINGS,
     PROTOCOL_NAMES,
+    REPEAT_RULES,
     SIMILARITIES,
     TIE_RULES,
 )
@@ -171,6 +172,7 @@ RESCORING_HELP = (
     "'dual_softmax(temperature=T)', 'csls(k=10)' or 'k_reciprocal(k1=20,k2=6,weight=0.3)'."
 )
 SIMILARITY = option("--similarity", choices=SIMILARITIES, help="[default: cosine]")
+PACKED = option("--packed", is_flag=True, help="The binary codes are packed, 8 bits a byte.")
 
 
 def given(flags: dict[str, Any], *groups: list[click.Option]) -> dict[str, Any]:
@@ -291,5 +293,5 @@ def _parse_columns(text: str) -> dict[str, str]:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "columns": _parse_columns,
-    "repeats": lambda text: check_choice("repeats", text, ("best", "keep")),
+    "repeats": lambda text: check_choice("repeats", text, REPEAT_RULES),
 }

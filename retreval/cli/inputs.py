@@ -198,6 +198,8 @@ class Files:
             self._is_trec_like
             or (relevance is not None and lists_pairs(relevance, self._readings.of(relevance)))
         )
+        if flags.get("packed"):
+            raise InputError("--packed is for binary codes, so it needs --queries.")
         loaded = self._load(system.path, Wanted("run", has_ids))
         is_either = getattr(loaded, "may_be_grades", False) or getattr(loaded, "as_run", None)
         if is_either and relevance and os.path.realpath(system.path) == os.path.realpath(relevance):
@@ -232,7 +234,8 @@ class Files:
                 item_ids = None
             if self.epic is not None:
                 items = sentence_vectors(system.items, items, self.annotations)
-        return Embeddings(queries, items, system.similarity or "cosine", query_ids, item_ids)
+        similarity, packed = system.similarity or "cosine", flags.get("packed", False)
+        return Embeddings(queries, items, similarity, query_ids, item_ids, packed=packed)
 
     def _vectors(self, path: str) -> Loaded:
         if not isinstance(vectors := self._load(path, Wanted("array")), Loaded):

@@ -10,6 +10,7 @@ from .flags import (
     CHECKS,
     DEFINITION,
     ENGINE,
+    PACKED,
     RELEVANCE,
     RESCORING_HELP,
     SIMILARITY,
@@ -32,7 +33,7 @@ _CURVES = [option("--curves", is_flag=True, help="Keep the curves in --save, for
 
 @command_with(
     relevance=RELEVANCE,
-    embeddings_in_place_of_scores=_EMBEDDINGS,
+    embeddings_in_place_of_scores=[*_EMBEDDINGS, PACKED],
     definition=DEFINITION + _RESCORING + CHECKS,
     output=OUTPUT + QUERIES + _CURVES,
     tables_in_files=TEXT,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..backends import HOST, Array
 from ..backends.arrays import as_matrix, as_numbers
 from ..backends.budget import cut
 from ..backends.csr import Segments, bounds_of
+from ..choices import REPEAT_RULES, RepeatRule
 from ..errors import (
     InputError,
     Part,
@@ -27,11 +28,10 @@ from ..errors import (
 from ..ranking.blocks import UNJUDGED, ListBlock
 from ..ranking.sort import rank_keys
 from . import long_tables
+from .by_id import id_order
 from .ids import Loaded, Places, as_ids, checked_ids, repeated
 from .long_tables import Columns, Documents, as_objects, take_documents
 from .scores import BlockReader, ReadPlan, Row, Scores
-
-Repeats: TypeAlias = Literal["best", "keep"] | None
 
 _ORDERED_AT_ONCE = 200_000
 _OFFER_REPEATS: tuple[Part, ...] = (
@@ -84,12 +84,16 @@ class Run:
         query_ids: Any = None,
         item_ids: Any = None,
         *,
-        repeats: Repeats = None,
+        repeats: RepeatRule | None = None,
     ) -> Run:
         """Return the run of two (queries, k) arrays, as FAISS or `torch.topk` give them.
 
-        An index of −1 is no item. Without `scores`, each row of `indices` is in rank order.
-        `item_ids` lists the whole gallery; with `repeats`, several chunks may share an id.
+        Args:
+            indices: The items' numbers. −1 is no item.
+            scores: Their scores. Without them, each row of `indices` is in rank order.
+            query_ids: One id for each row.
+            item_ids: One id for each item of the whole gallery.
+            repeats: "best" or "keep", where several chunks share an id.
 
         >>> Run.from_topk([[2, 0]], [[0.9, 0.5]], ["q"], ["a", "b", "c"]).to_dict()
         {'q': {'c': 0.9, 'a': 0.5}}
@@ -125,8 +129,12 @@ class Run:
         return _with_repeats_settled(run, "indices", repeats)
 
     @classmethod
-    def from_dict(cls, run: Mapping[Any, Any], *, repeats: Repeats = None) -> Run:
+    def from_dict(cls, run: Mapping[Any, Any], *, repeats: RepeatRule | None = None) -> Run:
         """Return the run of `{query: {document: score}}`, or of `{query: [best, next, …]}`.
+
+        Args:
+            run: That dict.
+            repeats: "best" or "keep", for a list that holds an id twice.
 
         >>> Run.from_dict({"q": {"a": 0.5, "b": 0.9}}).to_dict()
         {'q': {'b': 0.9, 'a': 0.5}}
@@ -142,12 +150,16 @@ class Run:
         score: Any = None,
         rank: Any = None,
         *,
-        repeats: Repeats = None,
+        repeats: RepeatRule | None = None,
     ) -> Run:
         """Return the run of a pandas or polars table with one row a pair.
 
-        `query`, `item`, `score` and `rank` name columns; those with usual names need no naming.
-        Scores order the items. Ranks do if only they are named, or if there are no scores.
+        Args:
+            table: The table. Columns with usual names, such as "qid", need no naming.
+            query, item: The columns of the ids.
+            score, rank: The column that orders the items. Ranks do so if only they are named, or
+                if there are no scores.
+            repeats: "best" or "keep", for a query that lists an item twice.
 
         >>> import pandas as pd
         >>> table = pd.DataFrame({"user": [7, 7], "movie": ["a", "b"], "score": [0.5, 0.9]})
@@ -359,10 +371,9 @@ def _outgrow_floats(scores: np.ndarray) -> bool:
     return scores.dtype.kind in "iu" and bool(((scores > 2**53) | (scores < -(2**53))).any())
 
 
-def checked_repeats(repeats: object) -> Repeats:
+def checked_repeats(repeats: object) -> RepeatRule | None:
     """Return the argument `repeats`, once it is known to be valid."""
-    rules: tuple[Literal["best", "keep"], ...] = ("best", "keep")
-    return None if repeats is None else check_choice("repeats", repeats, rules)
+    return None if repeats is None else check_choice("repeats", repeats, REPEAT_RULES)
 
 
 def grades_from_dict(qrels: Any, owner: str = "relevance") -> Run:
@@ -402,7 +413,9 @@ def _rows_of_frame(table: Any, columns: Columns) -> tuple[np.ndarray, np.ndarray
     return query_ids, queries[has_item], rows
 
 
-def run_of_dict(owner: str, nested: Any, are_grades: bool, repeats: Repeats = None) -> Run:
+def run_of_dict(
+    owner: str, nested: Any, are_grades: bool, repeats: RepeatRule | None = None
+) -> Run:
     """Return the run of a dict of dicts or of lists. Lists give a run that `is_ranked`."""
     repeats = checked_repeats(repeats)
     lists = long_tables.lists_of_dict(owner, nested, are_grades)
@@ -435,7 +448,7 @@ def run_of_rows(
     are_grades: bool = False,
     is_ranked: bool = False,
     ranks: np.ndarray | None = None,
-    repeats: Repeats = None,
+    repeats: RepeatRule | None = None,
     lines: np.ndarray | None = None,
 ) -> Run:
     """Return the run of one row a pair, in any order.
@@ -465,7 +478,7 @@ def run_of_rows(
 def _with_repeats_settled(
     run: Run,
     owner: str,
-    repeats: Repeats,
+    repeats: RepeatRule | None,
     are_grades: bool = False,
     lines: np.ndarray | None = None,
 ) -> Run:
@@ -567,7 +580,7 @@ def _top_arrays(indices: Any, scores: Any) -> tuple[np.ndarray, np.ndarray]:
     return items, values
 
 
-def _gallery(item_ids: Any, items: np.ndarray, repeats: Repeats) -> np.ndarray:
+def _gallery(item_ids: Any, items: np.ndarray, repeats: RepeatRule | None) -> np.ndarray:
     if isinstance(item_ids, Loaded):
         item_ids = getattr(item_ids, "spellings", item_ids.values)
     gallery = as_ids("item_ids", item_ids)
@@ -690,9 +703,10 @@ class RunScores(Scores):
         if ties:
             tied = np.concatenate(ties)
             in_run = tied + entries.start if isinstance(entries, slice) else entries[tied]
-            name_of = dict(zip(tied.tolist(), run.documents(in_run).tolist(), strict=True))
+            id_places = np.argsort(id_order(run.documents(in_run)))
+            groups = np.arange(len(ties)).repeat([len(tie) for tie in ties])
             # Only equal scores change places, so the scores stay as they are.
-            by_id = [at for tie in ties for at in sorted(tie.tolist(), key=name_of.__getitem__)]
+            by_id = tied[np.lexsort((id_places, groups))]
             items[tied] = items[by_id]
             if names is not None:
                 names = names.copy()

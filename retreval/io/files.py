@@ -19,7 +19,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ..choices import CheckName, FileKind
+from ..choices import CheckName, FileKind, RepeatRule
 from ..errors import Hint, InputError, MissingExtra, option, refusal
 
 MAX_BYTES = 8 * 2**30
@@ -75,7 +75,7 @@ class Reading:
     # For "query", "item", "score", "rank" or "grade": a column's name, or its number from 1.
     columns: Mapping[str, str | int | None] = field(default_factory=dict)
     columns_are_shared: bool = False  # they were given for all files, so may not be meant for this
-    repeats: Literal["best", "keep"] | None = None
+    repeats: RepeatRule | None = None
     accept: frozenset[CheckName] = frozenset()
 
 

@@ -283,5 +283,4 @@ def _lacks_corner(cells: np.ndarray, width: int, strictly: bool = False) -> bool
         body = cells[1:, 1:width]
         has_ids = is_text(row_ids) or resembles_ids(cells[1:, 0], body.T) is not False
         return has_ids and resembles_ids(names, body) is not False
-    is_row = id_pattern(names[0]) == id_pattern(row_ids[0]) and is_text(cells[1:, 1])
-    return not is_row and (row_ids in numbered or is_text(row_ids))
+    return row_ids in numbered or (is_text(row_ids) and not is_text(cells[1:, 1]))

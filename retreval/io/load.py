@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..choices import FILE_KINDS, Accept, FileKind
+from ..choices import FILE_KINDS, Accept, FileKind, RepeatRule
 from ..errors import InputError, Part, accepted_checks, check_choice
 from ..inputs.ids import Loaded
 from ..inputs.relevance import Relevance
-from ..inputs.run import Repeats, Run, checked_repeats
+from ..inputs.run import Run, checked_repeats
 from ..results.result import Result
 from . import arrays
 from .containers import choose
@@ -39,7 +39,7 @@ def load(
     kind: FileKind | None = None,
     *,
     columns: Mapping[str, str | int | None] | None = None,
-    repeats: Repeats = None,
+    repeats: RepeatRule | None = None,
     header: bool | None = None,
     index: bool | None = None,
     separator: str | None = None,

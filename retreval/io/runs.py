@@ -21,7 +21,7 @@ from ..inputs.long_tables import Columns, as_objects, folded, from_arrow, known_
 from ..inputs.relevance import Relevance, qrels_of
 from ..inputs.run import Run, run_of_dict, run_of_rows
 from .files import Reading, Wanted, option_for
-from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value, names_ids
+from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value
 from .tables import Table, position_among, some_cells
 from .text import WHITESPACE, Piece, Rows, is_number
 
@@ -29,7 +29,6 @@ _TREC_RUN = ("query", "Q0", "document", "rank", "score", "tag")
 _TREC_QRELS = ("query", "iteration", "document", "grade")
 _HIGHEST_GRADE = 4  # ranks beyond this are no grades
 _MOST_COLUMNS = 12  # of a table of pairs that nothing else shows to be one
-_ID_COLUMN = re.compile(r".*(id|ids|no|key|token)|.*\bid\b.*")
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
 
 
@@ -213,9 +212,13 @@ def names_some_pairs(names: Sequence[str]) -> bool:
     if len(names) > _MOST_COLUMNS or (len(names) == 2 and LABEL_NAME.fullmatch(names[1])):
         return False
     known = known_columns(names)
-    ids = [name for name in names if name in known[:2] or _ID_COLUMN.fullmatch(name.lower())]
+    ids = [name for name in names if name in known[:2] or _is_id_name(name)]
     has_side = any(known[:2]) or len(names) > 2
     return has_side and (len(ids) > 1 or (any(known[:2]) and any(known[2:]) and len(names) > 2))
+
+
+def _is_id_name(name: str) -> bool:
+    return re.fullmatch(r"(?i)(\w{0,4}|.*[\W_])ids?(:\w+)?|.*(?-i:[a-z]I[dD])", name) is not None
 
 
 def _is_unlike(first: list[str], body: np.ndarray, column: int) -> bool:
@@ -227,20 +230,23 @@ def _first_row(grid: Grid, body: np.ndarray, layout: Layout) -> Literal["data", 
     """Return what the first row is. One that is only faulty is data, and will be named."""
     first, (query, item, *others) = grid.sample[0].tolist(), layout.columns
     path, header = grid.sheet.path, grid.sheet.reading.header
-    if header is False or len(grid.sample) == 1 or not _is_unlike(first, body, query):
+    if header is False or len(grid.sample) == 1:
         return "data"
-    has_names = any(known_columns(first)) or any(map(names_ids, filter(None, first)))
     has_ids = not _is_unlike(first, body, item) and any(map(str.isdigit, first[item]))
-    if any(at is not None and not is_value(first[at]) for at in others) and not has_ids:
-        return "title" if grid.sheet.separator == WHITESPACE and not has_names else "header"
-    if layout.origin == "TREC" and first[1].isalpha() and not any(map(str.isalpha, body[:, 1])):
+    is_word = first[1].isalpha() and not any(map(str.isalpha, body[:, 1]))
+    if layout.origin == "TREC" and is_word and not has_ids:
         return "title"
-    if all(names_ids(first[at]) or first[at] in known_columns(first) for at in (query, item)):
+    if not _is_unlike(first, body, query):
+        return "data"
+    are_names = [name in known_columns(first) or _is_id_name(name) for name in first]
+    if any(at is not None and not is_value(first[at]) for at in others) and not has_ids:
+        return "title" if grid.sheet.separator == WHITESPACE and not any(are_names) else "header"
+    if are_names[query] and are_names[item]:
         return "header"
     are_numbered = all(any(map(str.isdigit, cell)) for cell in body[:, query])
     if has_ids or not are_numbered or any(map(str.isdigit, first[query])):
         return "data"
-    if header or (has_names and layout.has_no_grades):
+    if header or are_names[query] or are_names[item]:
         return "header"
     raise InputError(
         f"{path}, row {grid.lines[0]} ({some_cells(first)}) is unlike the rows under it. Start it "

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 
@@ -98,3 +99,12 @@ def test_a_command_loads_only_the_libraries_that_its_files_need(shell, line, hea
     printed = subprocess.check_output([sys.executable, "-c", program, "score", *line.split()])
 
     assert printed.decode().splitlines()[-1] == heavy
+
+
+def test_packed_codes(shell):
+    shell.save(
+        q=np.uint8([[0b1111]]), d=np.uint8([[0b0111], [0b10001111], [0b1111]]), g=[[0, 0, 1]]
+    )
+
+    line = "score g.npy --queries q.npy --items d.npy --similarity hamming --packed -m MRR"
+    assert shell.figure(line) == 1
