@@ -72,11 +72,9 @@ class System(NamedTuple):
 class Files:
     """Reads the files that a command's flags name. The relevance is read only once."""
 
-    def __init__(
-        self, flags: Mapping[str, Any] | None = None, paths: Iterable[str | None] = (), **old: Any
-    ) -> None:
+    def __init__(self, flags: Mapping[str, Any], paths: Iterable[str | None]) -> None:
         """`paths` are the command's other inputs: those of the scores, and of any groups."""
-        self._flags = flags or old
+        self._flags = flags
         self._check_flags()
         self._readings = Readings(self._flags, [*paths, *self.paths()])
         self._judgments: dict[str, Any] = {}
@@ -323,10 +321,6 @@ def blaming(path: str) -> Iterator[None]:
         if path in str(error):
             raise
         raise InputError(f"While scoring {path}: ", *error.parts) from error
-
-
-def note_on_epic(files: Files, result: Any) -> None:
-    return None
 
 
 def on_first_rank(function: Callable[[], None]) -> None:

@@ -397,6 +397,10 @@ class PairReader:
         queries, unmatched = from_arrow(encoded.indices, np.int32), []
         if (has_no_item := table.is_empty(item)).any():
             unmatched = [(queries[row], table.place(row, item)) for row in has_no_item.nonzero()[0]]
+            if self._value is not None:  # a number there is a total, or its item was lost
+                numbers = table.of_rows(has_no_item).cells(positions.index(self._value))
+                is_lost = ~np.isin(numbers, ["", "0", "0.0", "0" if self._is_run else "1"])
+                table.of_rows(np.flatnonzero(has_no_item)[is_lost]).check_filled(item)
             table, queries = table.of_rows(~has_no_item), queries[~has_no_item]
         values, ranks = np.ones(len(table)), None
         if self._value is not None:

@@ -172,6 +172,8 @@ def test_an_empty_item_beside_others_is_refused(write):
         load(path)
     with pytest.raises(InputError, match="no id in row 1"):
         Relevance.from_table(pd.read_csv(path))
+    with pytest.raises(InputError, match="row 4, column 'docno' is empty"):
+        load(write("qid,docno,rel\n1,40,1\n2,42,2\nTotal,,3\n", "total.csv"))
     assert Relevance.from_table(pd.read_csv(path).drop(1)).row_ids.tolist() == ["1", "2"]
 
 

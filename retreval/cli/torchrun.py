@@ -1,3 +1,0 @@
-from .inputs import on_first_rank
-
-__all__ = ["on_first_rank"]
