@@ -9,7 +9,7 @@ from typing import Any
 from ..backends import Array
 from ..errors import InputError
 from ..ranking.ranking import Cutoff, Levels, Ranking
-from ..ranking.reductions import Factor, Weight, gains, sum_between
+from ..ranking.reductions import Factor, Terms, Weight, gains, sum_between
 
 _FACTORS = {"linear": Factor.GRADE, "exp": Factor.EXPONENTIAL}
 # Beyond these, a sum of gains overflows float64.
@@ -39,13 +39,21 @@ def discount(xp: Any, ranks: Array) -> Array:
 def _ideal(levels: Levels, cutoff: int | None, gain: str) -> Array:
     """The DCG of the best order, in which each level of grades fills one range of ranks."""
     backend, deepest = levels.backend, min(cutoff or levels.most_relevant, levels.most_relevant)
+    level_gains = gains(backend.xp, levels.grades, _FACTORS[gain])
+    if levels.counts is None:
+        entries = backend.arange(levels.size)
+        queries = backend.search(levels.offsets[1:], entries, "right")
+        ranks = entries - backend.take(backend.asarray(levels.bounds - 1), queries)
+        if deepest < levels.most_relevant:
+            ranks = backend.mask(ranks, ranks <= deepest)
+        discounts = Terms.of(backend, discount, deepest, None, Factor.ONE).weigh(backend, ranks)
+        return backend.segment_sum(discounts * level_gains, levels.offsets)
     filled = backend.totals(levels.counts)
     stop = filled[1:] - levels.spread(backend.take(filled, levels.offsets[:-1]) - 1)
     start = stop - levels.counts
     if deepest < levels.most_relevant:
         limit = backend.constant(deepest + 1, "int64")
         start, stop = backend.xp.minimum(start, limit), backend.xp.minimum(stop, limit)
-    level_gains = gains(backend.xp, levels.grades, _FACTORS[gain])
     discounts = sum_between(backend, discount, start, stop, deepest)
     return backend.segment_sum(discounts * level_gains, levels.offsets)
 

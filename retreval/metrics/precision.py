@@ -6,7 +6,7 @@ from typing import Any
 
 from ..backends import Array
 from ..errors import InputError
-from ..ranking.ranking import Cutoff, Levels, Ranking
+from ..ranking.ranking import Cutoff, Ranking, count_of_grade
 from ..ranking.reductions import Factor, Weight, reciprocal, sum_between
 from .ranks import last_rank
 
@@ -132,11 +132,7 @@ def graded_average_precision(ranking: Ranking, accept_above_one: bool = False) -
             "Ask for mAP, or for mAP(rel=2) to count only grades from 2 up."
         )
     total = ranking.sum_by_rank(reciprocal, None, Factor.GRADES_SO_FAR, only=1.0)
-    return total / ranking.known(_count_of_grade_one)
-
-
-def _count_of_grade_one(levels: Levels) -> Array:
-    return levels.or_nan(levels.count(levels.grades == 1))
+    return total / ranking.known(count_of_grade, 1.0)  # 0 / 0 marks an empty query
 
 
 def _trapezoid_per_hit(xp: Any, ranks: Array) -> Array:

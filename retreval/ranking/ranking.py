@@ -27,7 +27,7 @@ class Levels(Segments):
     """
 
     grades: Array  # float64, (levels,)
-    counts: Array  # int64, (levels,): how many items each level stands for
+    counts: Array | None  # int64, (levels,): how many items each stands for; None if all for one
     most_relevant: int  # no query has more items
     highest_grade: float | None = None  # no grade is higher, if that is known on the host
 
@@ -42,9 +42,8 @@ class Levels(Segments):
             return Levels(backend, bounds_of(sizes > 0), grades, counts, lists.longest, 1.0)
         if highest is not None and not backend.has_cheap_reads:
             # These lists serve one call. Merging equal grades would make a GPU report their number.
-            counts = backend.full(lists.size, 1, "int64")
             grades = lists.grades_in_order()
-            return Levels(backend, lists.bounds, grades, counts, lists.longest, highest)
+            return Levels(backend, lists.bounds, grades, None, lists.longest, highest)
         offsets, counts, grades = backend.distinct_in_segments(lists.grades, lists.offsets)
         return Levels(backend, backend.to_numpy(offsets), grades, counts, lists.longest)
 
@@ -55,11 +54,14 @@ class Levels(Segments):
             return parts[0]
         backend = parts[0].backend
         highest = [part.highest_grade for part in parts if part.highest_grade is not None]
+        counts = None
+        if any(part.counts is not None for part in parts):
+            counts = backend.xp.concat([part.counts_or_ones() for part in parts])
         return Levels(
             backend,
             joined_bounds(parts),
             grades=backend.xp.concat([part.grades for part in parts]),
-            counts=backend.xp.concat([part.counts for part in parts]),
+            counts=counts,
             most_relevant=max(part.most_relevant for part in parts),
             highest_grade=max(highest) if len(highest) == len(parts) else None,
         )
@@ -70,16 +72,17 @@ class Levels(Segments):
             return self
         span = slice(int(self.bounds[start]), int(self.bounds[stop]))
         bounds = self.bounds[start : stop + 1] - span.start
-        return replace(self, bounds=bounds, grades=self.grades[span], counts=self.counts[span])
+        counts = None if self.counts is None else self.counts[span]
+        return replace(self, bounds=bounds, grades=self.grades[span], counts=counts)
+
+    def counts_or_ones(self) -> Array:
+        return self.backend.full(self.size, 1, "int64") if self.counts is None else self.counts
 
     def count(self, chosen: Array) -> Array:
         """Per query, how many items have one of the `chosen` levels, as float64."""
-        counts = self.backend.mask(self.backend.cast(self.counts, "float64"), chosen)
-        return self.backend.segment_sum(counts, self.offsets)
-
-    def or_nan(self, values: Array) -> Array:
-        """NaN in place of 0, so that dividing by them marks the empty queries."""
-        return self.backend.xp.where(values > 0, values, self.backend.constant(math.nan))
+        backend = self.backend
+        counts = chosen if self.counts is None else backend.mask(self.counts, chosen)
+        return backend.segment_sum(backend.cast(counts, "float64"), self.offsets)
 
 
 Fact: TypeAlias = Callable[..., Array]  # (levels, arguments…) -> one value a query
@@ -131,6 +134,22 @@ class Facts:
             (max, fact, *arguments), lambda: float(xp.max(self.known(fact, *arguments)))
         )
 
+    def totals_for(self, grade: float) -> tuple[int, int] | None:
+        """How many relevant items all queries have, and how many of this grade, on the host.
+
+        None for levels that serve one call, since a GPU would then be waited for in every call.
+        """
+        if self._levels.counts is None:
+            return None
+
+        def work_out() -> tuple[int, int]:
+            counts = [self.known(relevant_count, 0.0), self.known(count_of_grade, grade)]
+            relevant, of_grade = self._levels.backend.download(counts)
+            return int(relevant.sum()), int(of_grade.sum())
+
+        totals: tuple[int, int] = self.kept((sum, grade), work_out)
+        return totals
+
     def kept(self, key: Hashable, work_out: Callable[[], Any]) -> Any:
         """The value kept under `key`. Several threads at worst each work it out."""
         if (value := self._known.get(key)) is None:
@@ -142,11 +161,26 @@ class Facts:
 
 def relevant_count(levels: Levels, threshold: float) -> Array:
     """R, as float64."""
+    if levels.counts is None and not threshold:
+        return levels.backend.asarray(np.diff(levels.bounds).astype(float))
     return levels.count(levels.grades >= threshold)
 
 
+def rank_after_r(levels: Levels, threshold: float) -> Array:
+    """R + 1, as int32."""
+    if levels.counts is None and not threshold:
+        return levels.backend.asarray(np.diff(levels.bounds).astype(np.int32) + 1)
+    return levels.backend.cast(relevant_count(levels, threshold) + 1, "int32")
+
+
+def count_of_grade(levels: Levels, grade: float) -> Array:
+    return levels.count(levels.grades == grade)
+
+
 def relevant_count_or_nan(levels: Levels, threshold: float) -> Array:
-    return levels.or_nan(relevant_count(levels, threshold))
+    """R, with NaN in place of 0, so that dividing by it marks the empty queries."""
+    backend, count = levels.backend, relevant_count(levels, threshold)
+    return backend.xp.where(count > 0, count, backend.constant(math.nan))
 
 
 def is_empty(levels: Levels, threshold: float) -> Array:
@@ -224,7 +258,21 @@ class Ranking(RankedEntries):
             return Reducer().sum(self.changed(listed_grades=factors, order=self.entries), terms)
         highest = self.highest_grade if factors is Factor.GRADES_SO_FAR else 0.0
         terms = Terms.of(self.backend, weight, deepest, last, factors, only, highest)
+        if not self.backend.has_cheap_reads and type(self.reducer) is Reducer:
+            terms = self._with_shortcuts(terms, cutoff)
         return self.reducer.sum(self, terms)
+
+    def _with_shortcuts(self, terms: Terms, cutoff: Cutoff) -> Terms:
+        """The terms with what the facts know of them, for array operations on a GPU."""
+        if self.ties is not None and cutoff == "R":
+            terms = terms._replace(past_last=self.known(rank_after_r, self.threshold))
+        elif self.ties is not None and isinstance(cutoff, int):
+            terms = terms._replace(past_last=self.backend.constant(cutoff + 1, "int32"))
+        if terms.only and self.listed_grades is not None and not self.threshold:
+            totals = self.facts.totals_for(terms.only)
+            if totals is not None and totals[0] == self.size:  # every relevant item is an entry
+                terms = terms._replace(only_count=totals[1])
+        return terms
 
     def hits(self, cutoff: Cutoff) -> Array:
         """h(k), as float64."""

@@ -28,6 +28,7 @@ MOST_TABLED = 2**18
 # Up to this rank, the difference of two running totals is within 1e-13 of the sum between them.
 _MOST_WITHOUT_REMAINDERS = 2**14
 _QUADRATURE_NODES = 20
+_ALMOST_ONE = math.nextafter(1, 0)
 
 # The fields that may change without outdating what was derived from the entries.
 _KEEPS_DERIVED = frozenset(["threshold", "takes_middle", "surroundings"])
@@ -141,6 +142,9 @@ class Terms(NamedTuple):
     only: float  # if not 0, only the entries of exactly this grade are summed
     highest_grade: float  # needed for GRADES_SO_FAR alone
     formula: Weight = unit_weight  # of `weights`; read with ties, or where there is no table
+    # These two spare a GPU some work, where a prepared relevance has them at hand.
+    past_last: Array | None = None  # `last` + 1, as int32
+    only_count: int | None = None  # how many entries have the grade `only`
 
     @staticmethod
     def of(
@@ -155,6 +159,13 @@ class Terms(NamedTuple):
         """The terms for a weight's formula. No rank that is summed is past `deepest`."""
         table = _weights(backend, weight, _table_size(deepest)) if deepest <= MOST_TABLED else None
         return Terms(table, last, factor, only, highest_grade, weight)
+
+    def weigh(self, backend: Backend, ranks: Array) -> Array:
+        """The weight of each of these ranks, and 0 for rank 0."""
+        if self.weights is not None:
+            return backend.take(self.weights, ranks)
+        weights = self.formula(backend.xp, backend.cast(ranks, "float64"))
+        return backend.xp.where(ranks > 0, weights, backend.constant(0.0))
 
     def totals_by_rank(self, backend: Backend) -> Array:
         """The kernels' table for tie groups: four float64 values a rank, up to one past `weights`.
@@ -347,7 +358,7 @@ class Reducer:
         if not entries.size:
             return xp.maximum(backend.full(entries.queries, 0.0), least)
         if is_last and (counts := entries.reaches_threshold()) is not None:
-            ranks = entries.floats(backend.mask(entries.ranks, counts))
+            ranks = xp.where(counts, backend.operand(entries.ranks), backend.constant(0.0))
             return xp.maximum(backend.segment_max(ranks, entries.offsets), least)
         entry, exists, _ = _end_entries(entries, is_last)
         rank = backend.mask(backend.take(entries.ranks, entry), exists)
@@ -386,8 +397,7 @@ class Reducer:
             is_within = backend.full(entries.size, True, "bool")
         else:
             is_within = backend.operand(ties.start) <= entries.spread(last)
-        counts = [xp.count_nonzero(is_within), xp.count_nonzero(is_within & is_tied)]
-        return xp.stack(counts)
+        return xp.count_nonzero(xp.stack([is_within, is_within & is_tied]), axis=1)
 
 
 def _end_entries(entries: RankedEntries, is_last: bool) -> tuple[Array, Array, Array | None]:
@@ -415,17 +425,33 @@ class _Summed:
     Where finding those would make a GPU report their number, the others' terms are masked instead.
     """
 
-    def __init__(self, entries: RankedEntries, only: float) -> None:
-        self._entries, self._backend = entries, entries.backend
+    def __init__(self, entries: RankedEntries, terms: Terms) -> None:
+        backend = entries.backend
+        self._entries, self._backend = entries, backend
         self._offsets, self._positions = entries.offsets, None
         self._is_summed = self.counts = entries.reaches_threshold()
-        if only and (entries.listed_grades is not None or only != 1):
-            self._is_summed = entries.grades_or_ones() == only
+        if terms.only and (entries.listed_grades is not None or terms.only != 1):
+            self._is_summed = entries.grades_or_ones() == terms.only
             if self.counts is not None:
                 self._is_summed &= self.counts
-            if self._backend.has_cheap_reads:
-                self._positions, self._is_summed = self._backend.positions(self._is_summed), None
-                self._offsets = self._backend.search(self._positions, entries.offsets)
+            if backend.has_cheap_reads or terms.only_count is not None:
+                self._positions = backend.positions(self._is_summed, terms.only_count)
+                self._offsets = backend.search(self._positions, entries.offsets)
+                self._is_summed = None
+
+    def group_bounds(self) -> tuple[Array, Array]:
+        """Their part of `RankedEntries.group_bounds`."""
+        if self._positions is None:
+            return self._entries.group_bounds
+        search, keys = self._backend.search, self._entries.group_keys
+        picked = self.pick(keys)
+        return search(keys, picked), search(keys, picked, "right")
+
+    def group_ranks(self) -> tuple[Array, Array, Array]:
+        """For each of them, its tie group's first rank, its size, and the rank after its last."""
+        assert self._entries.ties is not None
+        start, size = map(self.pick, self._entries.ties)
+        return start, size, self._entries.group_stops if self._positions is None else start + size
 
     def pick(self, values: Array) -> Array:
         """Their part of an array that has one value an entry."""
@@ -437,7 +463,9 @@ class _Summed:
             return per_query
         if self._positions is None:
             return self._entries.spread(per_query)
-        return self._backend.repeat(per_query, self._offsets, self._positions.shape[0])
+        if self._backend.has_cheap_reads:
+            return self._backend.repeat(per_query, self._offsets, self._positions.shape[0])
+        return self._backend.take(per_query, self.pick(self._entries.query_of_entry))
 
     def total(self, terms: Array) -> Array:
         """Per query, the sum of their terms."""
@@ -459,15 +487,11 @@ def _credits(
 def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
     """`Reducer.sum` with every entry at its own rank."""
     backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
-    summed = _Summed(entries, terms.only)
+    summed = _Summed(entries, terms)
     ranks, unit = summed.pick(entries.ranks), 1.0
     if terms.last is not None:
         ranks = backend.mask(ranks, ranks <= summed.spread(backend.cast(terms.last, "int32")))
-    if terms.weights is None:
-        weights = terms.formula(xp, entries.floats(ranks))
-        values = xp.where(ranks > 0, weights, backend.constant(0.0))
-    else:
-        values = backend.take(terms.weights, ranks)
+    values = terms.weigh(backend, ranks)
     if terms.factor >= Factor.HITS:
         credits, unit = _credits(entries, terms, summed.counts)
         if credits is None:
@@ -484,13 +508,13 @@ def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
 
 def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
     """`Reducer.sum` as the mean over the orders within the tie groups."""
-    assert entries.ties is not None
     backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
-    summed = _Summed(entries, terms.only)
-    start, stop = summed.pick(entries.ties.start), summed.pick(entries.group_stops)
-    size = operand(summed.pick(entries.ties.size))
+    summed = _Summed(entries, terms)
+    start, size, stop = summed.group_ranks()
+    size = operand(size)
     if terms.last is not None:
-        limit = summed.spread(backend.cast(terms.last + 1, "int32"))
+        past = backend.cast(terms.last + 1, "int32") if terms.past_last is None else terms.past_last
+        limit = summed.spread(past)
         start, stop = xp.minimum(start, limit), xp.minimum(stop, limit)
     deepest = entries.deepest if terms.weights is None else terms.weights.shape[0] - 1
 
@@ -509,19 +533,23 @@ def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
     # At its group's first rank, an entry's factor is `leading`: its own credit and that of the
     # earlier groups. Each step down puts an equal share of its group's `others` above it.
     credits, unit = _credits(entries, terms, summed.counts)
-    first, after_last = (summed.pick(edge) for edge in entries.group_bounds)
+    first, after_last = summed.group_bounds()
     if credits is None:
         with_own, at_end, at_start = first + 1, after_last, entries.offsets[:-1]
     else:
         totals = backend.totals(credits)
-        with_own = backend.take(totals, first) + summed.pick(credits)
+        if terms.only and terms.factor == Factor.GRADES_SO_FAR and entries.grades is not None:
+            credit = int(terms.only / unit)
+        else:
+            credit = summed.pick(credits)
+        with_own = backend.take(totals, first) + credit
         at_end = backend.take(totals, after_last)
         at_start = backend.take(totals, entries.offsets[:-1])
     leading, others = with_own - summed.spread(at_start), at_end - with_own
     del with_own, at_end
     weights = entries.floats(over_group(terms.formula))
     values = over_group(times_rank(terms.formula)) - operand(start) * weights
-    values /= xp.maximum(size - 1, operand(backend.constant(1, "int32")))
+    values /= size - backend.constant(_ALMOST_ONE)  # not 0 for a lone item, which has no `others`
     values *= operand(others)
     values += operand(leading) * weights
     values /= size

@@ -93,8 +93,9 @@ def test_closed_forms_equal_the_mean_over_all_orders(engine, seed):
     scores, grades, ignored = tied_case(random, (8, 7), 2 + seed)
     grades = grades if seed % 2 else (grades > 0) * 1.0
     scores[1] = np.arange(7)  # a query with no tie among those with some
+    relevance = Relevance.from_dense(grades) if seed == 3 else grades
 
-    result = engine.evaluate(scores, grades, reference.AVERAGED, ignore=ignored)
+    result = engine.evaluate(scores, relevance, reference.AVERAGED, ignore=ignored)
 
     expected = reference.per_query(reference.AVERAGED, scores, grades, "average", ignored)
     for name, values in expected.items():
