@@ -59,17 +59,19 @@ def _position_checksums(items: Any, factors: Any, offsets: Any, sums: Any) -> No
 def distinct_in_segments(
     values: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """None if a segment has many distinct values."""
-    counts, found = np.empty((2, min(values.size, (offsets.size - 1) * _MOST_DISTINCT)), np.int64)
+    """Each segment's distinct values with their counts, or None if one segment has many."""
+    counts, distinct = np.empty(
+        (2, min(values.size, (offsets.size - 1) * _MOST_DISTINCT)), np.int64
+    )
     bounds = np.zeros_like(offsets)
     # Positive floats order as their bits do.
-    if not _distinct(values.view(np.int64), offsets, bounds, counts, found):
+    if not _distinct(values.view(np.int64), offsets, bounds, counts, distinct):
         return None
-    return bounds, counts[: bounds[-1]], found[: bounds[-1]].view(np.float64)
+    return bounds, counts[: bounds[-1]], distinct[: bounds[-1]].view(np.float64)
 
 
 @kernel
-def _distinct(values: Any, offsets: Any, bounds: Any, counts: Any, found: Any) -> bool:
+def _distinct(values: Any, offsets: Any, bounds: Any, counts: Any, distinct: Any) -> bool:
     """Each pass over a segment counts one value and finds the next lower one."""
     end = 0
     for segment in range(offsets.size - 1):
@@ -83,7 +85,7 @@ def _distinct(values: Any, offsets: Any, bounds: Any, counts: Any, found: Any) -
             if count:
                 if end - bounds[segment] == _MOST_DISTINCT:
                     return False
-                found[end], counts[end] = key, count
+                distinct[end], counts[end] = key, count
                 end += 1
             key = lower
         bounds[segment + 1] = end
@@ -91,12 +93,14 @@ def _distinct(values: Any, offsets: Any, bounds: Any, counts: Any, found: Any) -
 
 
 def nonzero_in_rows(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-    """As `Backend.nonzero_in_rows`."""
+    """The matrix in CSR form: offsets, int32 columns, and float64 values or None for a mask."""
     is_mask = matrix.dtype == bool
     if matrix.dtype == np.float16:
         matrix = matrix.astype(np.float32)
     across = not has_dense_rows(matrix) and has_dense_rows(matrix.T)
-    stored = matrix.T if across else matrix if has_dense_rows(matrix) else matrix.copy()
+    stored = matrix.T if across else matrix
+    if not has_dense_rows(stored):
+        stored = stored.copy()
     offsets, columns, values = _listed(stored.view(np.uint8) if is_mask else stored, is_mask)
     if across:
         turned = np.zeros(len(matrix) + 2, np.int64), *_room_for(columns.size, is_mask)
@@ -110,6 +114,7 @@ def _room_for(entries: int, is_mask: bool) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _listed(matrix: np.ndarray, is_mask: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """List a matrix with dense rows, into room that grows as the rows so far suggest."""
     first, step, rows, width = rows_of(matrix)
     ahead = _BYTES_AHEAD // matrix.itemsize
     if step != width and width < 4 * ahead:  # the next row is far away

@@ -102,6 +102,18 @@ def test_closed_forms_equal_the_mean_over_all_orders(engine, seed):
         np.testing.assert_allclose(result.per_query(name), values, atol=1e-13, err_msg=name)
 
 
+def test_every_engine_averages_large_groups_as_the_plain_ranker_does(engine):
+    random = np.random.default_rng(0)
+    grades = random.choice([0, 0, 0, 0.25, 0.5, 1], (4, 1500))
+    scores = np.round((grades + random.standard_normal(grades.shape)) * [[1], [30], [500], [9000]])
+    scores = scores.astype(np.float32)
+
+    for relevance in (grades, grades > 0):
+        result = engine.evaluate(scores, Relevance.from_dense(relevance), reference.EVERY)
+        plain = retreval.evaluate(scores, relevance, reference.EVERY, kernel="sort")
+        assert_same_values(result, plain)
+
+
 def test_metrics_with_no_closed_form_spread_the_relevant_items_through_their_group(engine):
     # One item leads. Of the next five, two are relevant, so they stand at ranks 3 and 5.
     scores, grades = np.array([[2, 1, 1, 1, 1, 1, 0]]), np.array([[0, 2, 1, 0, 0, 0, 0]])
