@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import math
 import re
-from itertools import pairwise
 from numbers import Real
 
-import numpy as np
-
 from ..errors import InputError, argument
+from .csr import cut as cut
 
 MEGABYTE = 10**6
 
@@ -30,22 +28,6 @@ def parse_bytes(memory: object) -> int:
             f' is {memory!r}, but must be a positive number of bytes or such as "512MB".',
         )
     return int(size)
-
-
-def cut(totals: np.ndarray, limit: float, multiple_of: int = 1) -> list[tuple[int, int]]:
-    """Ranges of queries of about equal cost, none more than one query above `limit`.
-
-    `totals` is the running cost before each query and after the last.
-    """
-    queries, whole = totals.size - 1, int(totals[-1] - totals[0])
-    count = math.ceil(whole / max(limit, 1))
-    if count <= 1:
-        return [(0, queries)] if queries else []
-    count = math.ceil(count / multiple_of) * multiple_of
-    if count >= queries:
-        return list(pairwise(range(queries + 1)))
-    inner = np.searchsorted(totals, totals[0] + np.arange(1, count) * (whole / count))
-    return list(pairwise(dict.fromkeys([0, *inner.tolist(), queries])))
 
 
 def cut_evenly(queries: int, cost_each: int, limit: float) -> list[tuple[int, int]]:

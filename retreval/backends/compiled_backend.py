@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels import segments
 from .arrays import Array
-from .numpy_backend import NumpyBackend
+from .base import NumpyBackend
 
 
 class CompiledBackend(NumpyBackend):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -49,11 +51,22 @@ class Segments:
 
 @dataclass(eq=False)
 class Lists(Segments):
+    """For each query, a list of items and their grades. The arrays have one value an entry."""
+
     items: Array  # int32, ascending within a query
     grades: Array | None = None  # float64; None where every grade is 1
     highest_grade: float | None = None  # no grade is higher, if that is known on the host
     # For lists that were just made from a matrix: each entry's position in it, and its row length.
     origin: tuple[Array, int] | None = None
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many items each query has."""
+        return np.diff(self.bounds)
+
+    @property
+    def lists(self) -> Lists:
+        return self
 
     def cells(self, length: int) -> Array:
         """Each entry's position in a flattened (queries, length) matrix: ascending."""
@@ -89,7 +102,7 @@ class Lists(Segments):
         bounds = self.bounds[start : stop + 1] - low
         return self._map(self.backend, bounds, lambda values: values[low:high])
 
-    def take(self, queries: np.ndarray) -> Lists:
+    def of(self, queries: np.ndarray) -> Lists:
         """The lists of these queries, which may repeat."""
         starts = self.bounds[queries]
         taken = Segments(self.backend, bounds_of(self.bounds[queries + 1] - starts))
@@ -141,10 +154,28 @@ class Lists(Segments):
 
 
 def bounds_of(counts: np.ndarray) -> np.ndarray:
+    """The int64 running total of `counts`, with a leading 0."""
     bounds = np.zeros(counts.size + 1, np.int64)
     np.cumsum(counts, out=bounds[1:])
     return bounds
 
 
 def joined_bounds(parts: Sequence[Segments]) -> np.ndarray:
+    """The bounds of all these segments, laid end to end."""
     return bounds_of(np.concatenate([np.diff(part.bounds) for part in parts]))
+
+
+def cut(totals: np.ndarray, limit: float, multiple_of: int = 1) -> list[tuple[int, int]]:
+    """Ranges of queries of about equal cost, none more than one query above `limit`.
+
+    `totals` is the running cost before each query and after the last.
+    """
+    queries, whole = totals.size - 1, int(totals[-1] - totals[0])
+    count = math.ceil(whole / max(limit, 1))
+    if count <= 1:
+        return [(0, queries)] if queries else []
+    count = math.ceil(count / multiple_of) * multiple_of
+    if count >= queries:
+        return list(pairwise(range(queries + 1)))
+    inner = np.searchsorted(totals, totals[0] + np.arange(1, count) * (whole / count))
+    return list(pairwise(dict.fromkeys([0, *inner.tolist(), queries])))

@@ -11,8 +11,7 @@ import cupy
 
 from ..kernels.cuda import segment_sum
 from .arrays import Array, device_of, library_of, type_name
-from .base import Backend
-from .numpy_backend import HOST
+from .base import HOST, Backend
 
 
 class CupyBackend(Backend):

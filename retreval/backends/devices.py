@@ -10,8 +10,7 @@ from typing import Any
 from ..choices import BACKENDS
 from ..errors import InputError, argument, check_choice, option, require
 from .arrays import device_of, library_of
-from .base import Backend
-from .numpy_backend import HOST
+from .base import HOST, Backend
 
 
 def choose_backend(data: Any, backend: str = "auto", device: Any = None) -> Backend:

@@ -13,8 +13,7 @@ import numpy as np
 import torch
 
 from .arrays import Array, is_float, library_of, type_name
-from .base import Backend
-from .numpy_backend import HOST
+from .base import HOST, Backend
 
 
 class TorchBackend(Backend):

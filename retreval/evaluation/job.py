@@ -15,16 +15,15 @@ from ..inputs.align import Inputs
 from ..inputs.scores import BlockReader, ReadPlan
 from ..metrics import Metric
 from ..metrics.curves import cutoff_grid, sum_curves
-from ..progress import ProgressBar
 from ..protocols import Settings
 from ..ranking.blocks import Block, HeldBlock, rank_without
 from ..ranking.contract import WHOLE, NaNScore, Ranks, deepest_of, refuse_nan
 from ..ranking.engine import Engine
-from ..ranking.probes import GradedProbes, Kind, Listing, ProbeBuilder
+from ..ranking.probes import AnyLists, GradedProbes, Kind, ProbeBuilder
 from ..ranking.ranking import Ranking, relevant_count
 from ..ranking.reductions import Reducer, Ties
 from ..ranking.ties import apply_tie_rule, count_tied, surrounded, without_ignored
-from .loop import BlockLoop, nan_error
+from .loop import BlockLoop, nan_error, progress_bar
 
 # One block's flat arrays by name, on the backend until they are downloaded. `Job.score` lists them.
 Measured: TypeAlias = dict[str, Array]
@@ -142,8 +141,7 @@ class Job:
     def probes(self, axis: int) -> ProbeBuilder:
         """The builder of the probes of the queries along `axis`."""
         inputs = self.inputs
-        holds_rows = getattr(inputs.scores, "holds_rows", hasattr(inputs.scores, "values"))
-        holds_rows = holds_rows and not inputs.orders_by_id(axis)
+        holds_rows = inputs.scores.holds_rows and not inputs.orders_by_id(axis)
         return ProbeBuilder(
             inputs.relevance,
             self.other_probes,
@@ -207,11 +205,9 @@ class Job:
     def _rank(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Ranks:
         try:
             if graded.set_aside is None:
-                return block.rank(self.engine, graded.probes, self.lower_is_better)
+                return block.rank(self.engine, graded, self.lower_is_better)
             assert isinstance(block, HeldBlock)
-            return rank_without(
-                block, self.engine, graded.probes, graded.set_aside, self.lower_is_better
-            )
+            return rank_without(block, self.engine, graded, graded.set_aside, self.lower_is_better)
         except NaNScore as nan:
             raise nan_error(self.inputs.scores, axis, start, nan) from None
 
@@ -241,7 +237,7 @@ class Job:
         counts = self.inputs.item_counts
         if counts is None or graded.judged_counts is None:
             return graded.judged_counts
-        lacked = self.inputs.queries.shape[1] - counts[start : start + len(graded.probes)]
+        lacked = self.inputs.queries.shape[1] - counts[start : start + len(graded)]
         return graded.judged_counts - self.engine.backend.asarray(lacked.astype(float))
 
     def _non_relevant_counts(self, graded: GradedProbes, judged: Array | None) -> Array | None:
@@ -272,7 +268,7 @@ def score_blocks(job: Job, part: int = 0, parts: int = 1) -> list[Tally]:
     def score_with(engine: Engine) -> list[Tally]:
         job.engine = engine
         shows_progress = job.progress if part == 0 else False
-        with ProgressBar("Ranking", sum(map(len, shares)), shows_progress) as advance:
+        with progress_bar("Ranking", sum(map(len, shares)), shows_progress) as advance:
             return _Scoring(job).tallies_of(shares, advance)
 
     return job.engine.run(score_with)
@@ -289,22 +285,19 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         self._waiting: list[tuple[int, int, Measured]] = []  # with its axis and first query
         empty = Tally(np.empty((len(job.metrics), 0)), {})
         self._tallies = {axis: [empty] for axis in job.axes}
-        self._held: list[Listing] | None = (
-            None  # the strip's lists, if the threads cannot read them
-        )
+        # The strip's lists, if the threads cannot read them.
+        self._held: list[AnyLists] | None = None
         self._held_start = 0
 
     def tallies_of(self, shares: list[range], advance: Callable[[int], None]) -> list[Tally]:
         """For each direction, the tally of its share of the queries."""
-        held_bytes = self._share_work(shares, advance)
+        held_bytes, memory = self._share_work(shares, advance), self.engine.memory
         for axis, share in zip(self._job.axes, shares, strict=True):
             self.axis = axis
             if held_bytes is None:
                 self.run(share, advance)
             else:
-                self.run(
-                    share, memory=max(self.engine.memory - held_bytes, self.engine.memory // 4)
-                )
+                self.run(share, memory=max(memory - held_bytes, memory // 4))
         with self.engine.active(), np.errstate(all="ignore"):
             samples = self._download(self._job.inputs.sampled_scores)
         tallies = [Tally.join(parts) for parts in self._tallies.values()]
@@ -324,7 +317,7 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
         with engine.active(), np.errstate(all="ignore"):
             self._builders = {axis: job.probes(axis) for axis in job.axes}
             probes = {
-                axis: builder.whole.probes
+                axis: builder.whole
                 for axis, builder in self._builders.items()
                 if builder.whole is not None and builder.whole.set_aside is None
             }
@@ -352,15 +345,15 @@ class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
 
     def _read_plan(self, memory: int) -> ReadPlan:
         job, engine = self._job, self.engine
-        if self._probes.whole is None:
+        read_plan = ReadPlan(engine, memory, lower_is_better=job.lower_is_better)
+        probes = self._probes.whole
+        if probes is None:
             is_known = job.depth.is_fixed and job.depth.to_r is None and not job.other_probes
-            return ReadPlan(
-                engine, memory, job.depth.rank if is_known else None, None, job.lower_is_better
-            )
-        probes, depth = self._probes.whole.probes, None
+            return read_plan._replace(depth=job.depth.rank) if is_known else read_plan
+        depth = None
         if probes.depths is not None and probes.has_fixed_depth:
             depth = int(probes.depths.mean()) if engine.keeps_each_count else probes.deepest
-        return ReadPlan(engine, memory, depth, probes.longest, job.lower_is_better)
+        return read_plan._replace(depth=depth, most_probes=probes.longest)
 
     def hold(self, start: int, stop: int) -> None:
         if self._probes.whole is None and not self._probes.in_threads:

@@ -8,15 +8,18 @@ them than usual, and is then ranked in *pieces*.
 from __future__ import annotations
 
 import math
+import sys
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..backends.budget import MEGABYTE, cut, cut_evenly
+from ..backends.budget import MEGABYTE, cut_evenly
+from ..backends.csr import cut
 from ..backends.threads import one_blas_thread, workers
 from ..errors import InputError, option
 from ..inputs.scores import BlockReader, ReadPlan, Scores
@@ -39,6 +42,8 @@ _PIECE_SLACK = 1.25
 _BYTES_PER_QUERY = 200
 # Matching a run's items with the probes, and padding its lists.
 _BYTES_PER_LISTED = 48
+
+_LONG_WORK_SECONDS = 1.0
 
 
 class BlockLoop(ABC, Generic[Done]):
@@ -251,3 +256,34 @@ def nan_error(scores: Scores, axis: int, start: int, nan: NaNScore) -> InputErro
         f"scores holds NaN at {scores.place(axis, start + nan.query, nan.item)}, which has no "
         "rank. Check the model's output, or give that pair -inf."
     )
+
+
+@contextmanager
+def progress_bar(label: str, total: int, show: bool | None) -> Iterator[Callable[[int], None]]:
+    """A function that advances a bar on stderr by so many of `total` steps.
+
+    With `show=None`, the bar appears only on a terminal, and only once the work has taken a second.
+    """
+    due = -math.inf if show else math.inf
+    if show is None and sys.stderr is not None and sys.stderr.isatty():
+        due = time.monotonic() + _LONG_WORK_SECONDS
+    bar, done = None, 0
+
+    def advance(steps: int) -> None:
+        nonlocal bar, done
+        done += steps
+        if bar is None and time.monotonic() >= due:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=not show, redirect_stdout=False)
+            bar.add_task(label, total=total)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.stop()

@@ -23,14 +23,13 @@ from ..inputs.ignore import id_pairs_of, without_pairs
 from ..inputs.run import Run
 from ..inputs.scores import BlockReader, ReadPlan
 from ..inputs.self_matches import self_pairs
-from ..progress import ProgressBar
 from ..ranking.blocks import Block, HeldBlock, ListBlock, MatrixBlock, WholeBlock
 from ..ranking.contract import Best
 from ..ranking.engine import Engine
 from ..ranking.sort import rank_keys
 from .evaluate import Options, engine_for
 from .job import Job
-from .loop import BlockLoop
+from .loop import BlockLoop, progress_bar
 
 # A selected score and its item, and sorting them.
 _BYTES_PER_KEPT = 120
@@ -140,7 +139,7 @@ def best_of(
 ) -> Best:
     """Each query's `k` best items that are not ignored: best first, and higher for better."""
     loop = _Selecting(inputs, axis, engine, k, lower_is_better)
-    with ProgressBar("Selecting", inputs.queries.shape[axis], progress) as advance:
+    with progress_bar("Selecting", inputs.queries.shape[axis], progress) as advance:
         loop.run(advance=advance)
     scores = np.concatenate([part.scores for part in loop.parts])
     return Best(

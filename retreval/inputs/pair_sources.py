@@ -12,7 +12,7 @@ from ..backends.arrays import as_numbers, as_shape, device_of, is_float, type_na
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..backends.csr import Lists, bounds_of
 from ..errors import InputError, first_true
-from ..ranking.probes import CachingPairSource, Listing, PairSource
+from ..ranking.probes import CachingPairSource, PairSource
 from .scores import Matrix
 
 _READ_AT_ONCE = 32 * MEGABYTE
@@ -35,14 +35,14 @@ class Dense(PairSource):
     def pooled(self) -> PairSource | None:
         return None if self.grade_type.startswith(("bool", "uint")) else _Negative(self._matrix)
 
-    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Lists:
         block = self._matrix.rows(axis, start, stop)
         if not backend.has_cheap_reads:
             block = backend.asarray(block)
             if (lists := self._list_for_one_wait(backend, block)) is not None:
-                return Listing(lists)
+                return lists
         lists = Lists(backend, *backend.nonzero_in_rows(block))
-        return Listing(self._positive(lists, axis, start))
+        return self._positive(lists, axis, start)
 
     def mask(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
         if self.grade_type == "bool":
@@ -108,9 +108,9 @@ class Dense(PairSource):
 
 
 class _Negative(Dense):
-    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Lists:
         is_negative = backend.asarray(self._matrix.rows(axis, start, stop)) < 0
-        return Listing(Lists(backend, *backend.nonzero_in_rows(is_negative)))
+        return Lists(backend, *backend.nonzero_in_rows(is_negative))
 
 
 def not_finite(grade: float, place: str) -> InputError:
@@ -123,11 +123,9 @@ def not_finite(grade: float, place: str) -> InputError:
 class Diagonal(CachingPairSource):
     """All of one shape are equal, so what was prepared with one serves the next call too."""
 
-    def _prepare(self, backend: Backend, axis: int) -> Listing:
+    def _prepare(self, backend: Backend, axis: int) -> Lists:
         count = self.shape[0]
-        return Listing(
-            Lists(HOST, np.arange(count + 1), np.arange(count, dtype=np.int32)).to(backend)
-        )
+        return Lists(HOST, np.arange(count + 1), np.arange(count, dtype=np.int32)).to(backend)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Diagonal) and self.shape == other.shape
@@ -179,8 +177,8 @@ class Pairs(CachingPairSource):
     def by_row(self) -> Lists:
         return Lists(HOST, *self._arrays)
 
-    def _prepare(self, backend: Backend, axis: int) -> Listing:
-        return Listing((self._by_column() if axis else self.by_row).to(backend))
+    def _prepare(self, backend: Backend, axis: int) -> Lists:
+        return (self._by_column() if axis else self.by_row).to(backend)
 
     def _by_column(self) -> Lists:
         lists = self.by_row
@@ -198,7 +196,7 @@ def pairs_of_matrix(matrix: Matrix) -> Pairs:
     backend, source = home_backend(matrix.values), Dense(matrix)
     spans = cut_evenly(matrix.shape[0], matrix.shape[1] * source.bytes_per_cell, _READ_AT_ONCE)
     with backend.active():
-        lists = Lists.join([source.read(backend, 0, *span).lists.to(HOST) for span in spans])
+        lists = Lists.join([source.read(backend, 0, *span).to(HOST) for span in spans])
     if lists.grades is not None and (lists.grades == 1).all():
         lists.grades = None
     pairs = Pairs(lists, matrix.shape, source.grade_type)

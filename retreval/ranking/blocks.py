@@ -17,16 +17,20 @@ UNJUDGED = -1
 
 
 class Block(ABC):
+    """The scores of a range of queries."""
+
     @property
     @abstractmethod
     def lengths(self) -> int | np.ndarray:
         """How many items each query ranks."""
 
     @abstractmethod
-    def part(self, start: int, stop: int) -> Block: ...
+    def part(self, start: int, stop: int) -> Block:
+        """A range of its queries."""
 
     @abstractmethod
-    def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks: ...
+    def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
+        """The ranks of these queries' probes. It may raise `NaNScore`."""
 
 
 class WholeBlock(Block):
@@ -41,7 +45,7 @@ class WholeBlock(Block):
         """At least that many of each query's best scores."""
 
 
-class HeldBlock(WholeBlock):
+class HeldBlock(WholeBlock, Rows):
     """Its scores are all in memory at once, by the time that they are ranked."""
 
     @property
@@ -58,7 +62,7 @@ class HeldBlock(WholeBlock):
         return MatrixBlock(backend.asarray(self.values)[cells])
 
     def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
-        return engine.rank(Rows(self.values), probes, lower_is_better)
+        return engine.rank(self, probes, lower_is_better)
 
     def best(self, engine: Engine, counts: np.ndarray, lower_is_better: bool) -> Best:
         keeper = engine.keeper(np.minimum(counts, self.lengths), lower_is_better)
@@ -67,6 +71,8 @@ class HeldBlock(WholeBlock):
 
 
 class MatrixBlock(HeldBlock):
+    """A (queries, items) array."""
+
     def __init__(self, values: Array) -> None:
         self._values = values
 
@@ -87,9 +93,9 @@ class MatrixBlock(HeldBlock):
 class ListBlock(Block):
     """Each query has its own items, on the host. Among equal scores, the earlier ranks first."""
 
-    bounds: np.ndarray
-    scores: np.ndarray
-    items: np.ndarray | None  # each score's item, or UNJUDGED. None: its place in the list
+    bounds: np.ndarray  # (queries + 1,): where each query's entries begin
+    scores: np.ndarray  # (entries,)
+    items: np.ndarray | None  # (entries,): the item, or UNJUDGED. None: its place in the list
 
     @property
     def lengths(self) -> np.ndarray:
@@ -104,19 +110,13 @@ class ListBlock(Block):
         rows, backend = Rows(self.scores, self.bounds), engine.backend
         if self.items is None:
             return engine.rank(rows, probes, lower_is_better)
-        take, positions = backend.take, probes.positions()
+        cells, positions = probes.cells(MAX_SIDE)
         candidates = np.flatnonzero(self.items != UNJUDGED)
         queries = self.bounds.searchsorted(candidates, "right") - 1
         wanted = backend.asarray(queries * MAX_SIDE + self.items[candidates])
-        cells = probes.spread(backend.arange(len(probes)) * MAX_SIDE) + take(
-            probes.items, positions
-        )
-        cells = backend.xp.concat(
-            [cells, backend.constant(2**63 - 1, "int64")]
-        )  # so any search ends
-        entry = backend.search(cells, wanted)
-        matched = backend.to_numpy(backend.positions(take(cells, entry) == wanted))
-        origins = take(positions, take(entry, backend.asarray(matched)))
+        entries = backend.search(cells, wanted)
+        matched = backend.to_numpy(backend.positions(backend.take(cells, entries) == wanted))
+        origins = backend.take(positions, backend.take(entries, backend.asarray(matched)))
         listed = candidates[matched]
         places = backend.asarray(listed - self.bounds[queries[matched]])
         retrieved = probes.renumbered(listed.searchsorted(self.bounds), places, origins)

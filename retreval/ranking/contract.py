@@ -12,6 +12,7 @@ from ..backends import Array, Backend
 from ..backends.csr import Lists, Segments, bounds_of
 
 Layout = TypeVar("Layout")
+Self = TypeVar("Self", bound="Probes")
 
 EVERY, BEST = 1, 2  # the bits of `Probes.marks`
 
@@ -38,20 +39,35 @@ WHOLE = Depth(to_last=0.0)
 
 
 def deepest_of(depths: Iterable[Depth]) -> Depth:
-    ranks, to_r, to_first, to_last = zip(*depths, strict=True)
-    found = Depth(max(ranks), _lowest(to_r), frozenset().union(*to_first), _lowest(to_last))
-    return WHOLE if found.is_whole else found
+    """The depth that reaches all of these."""
+    depths = list(depths)
+    if any(depth.is_whole for depth in depths):
+        return WHOLE
+    return Depth(
+        rank=max(depth.rank for depth in depths),
+        to_r=_lowest(depth.to_r for depth in depths),
+        to_first=frozenset().union(*(depth.to_first for depth in depths)),
+        to_last=_lowest(depth.to_last for depth in depths),
+    )
 
 
 def _lowest(thresholds: Iterable[float | None]) -> float | None:
     return min((threshold for threshold in thresholds if threshold is not None), default=None)
 
 
-class Rows(NamedTuple):
+class Rows:
     """Scores of any library, number type and strides."""
 
-    values: Array  # (queries, items); or flat, if there are bounds
     bounds: np.ndarray | None = None  # for queries of different lengths, laid end to end
+
+    def __init__(self, values: Array, bounds: np.ndarray | None = None) -> None:
+        self._values = values
+        self.bounds = bounds
+
+    @property
+    def values(self) -> Array:
+        """(queries, items); or flat, if there are `bounds`."""
+        return self._values
 
 
 @dataclass(eq=False)
@@ -74,10 +90,10 @@ class Probes(Segments):
     lists: Lists | None = field(default=None, init=False)  # if these probes are just their items
     _layouts: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
-    @staticmethod
-    def of(lists: Lists) -> Probes:
-        """All the items of these lists."""
-        probes = Probes(lists.backend, lists.bounds, lists.offsets[:-1], lists.items)
+    @classmethod
+    def of(cls: type[Self], lists: Lists, **fields: Any) -> Self:
+        """All the items of these lists, with a subclass's own `fields`."""
+        probes = cls(lists.backend, lists.bounds, lists.offsets[:-1], lists.items, **fields)
         probes.offsets = lists.offsets  # which spares a second upload
         probes.lists = lists
         return probes
@@ -93,14 +109,14 @@ class Probes(Segments):
             return self.backend.arange(self.size)
         return self.counting_from(self.starts)
 
-    def with_depths(self, depths: Array, deepest: int, marks: Array | None) -> Probes:
+    def with_depths(self: Self, depths: Array, deepest: int, marks: Array | None) -> Self:
         """The same probes, wanted only so deep."""
         probes = replace(self, depths=depths, deepest=deepest, marks=marks)
-        probes.offsets, probes.lists = self.offsets, self.lists
+        probes.offsets, probes.lists, probes._layouts = self.offsets, self.lists, self._layouts
         return probes
 
     def layout(self, key: Hashable, make: Callable[[], Layout]) -> Layout:
-        """What `make` works out from these probes alone. Prepared ones keep it between calls."""
+        """What `make` works out from the items alone. Prepared probes keep it between calls."""
         if key not in self._layouts:
             self._layouts[key] = make()
         return self._layouts[key]
@@ -126,32 +142,43 @@ class Probes(Segments):
 
         return self.layout(("cells", length), make)
 
-    def part(self, start: int, stop: int) -> Probes:
+    def part(self: Self, start: int, stop: int) -> Self:
+        """A range of the queries."""
         if stop - start == len(self):
             return self
         bounds = self.bounds[start : stop + 1] - self.bounds[start]
-        return self._of_queries(bounds, lambda values: values[start:stop])
+        return self._of_queries(slice(start, stop), bounds, lambda values: values[start:stop])
 
-    def take(self, queries: np.ndarray) -> Probes:
+    def take(self: Self, queries: np.ndarray) -> Self:
+        """These queries, which may repeat."""
         backend, bounds = self.backend, bounds_of(np.diff(self.bounds)[queries])
         chosen = backend.asarray(queries)
-        return self._of_queries(bounds, lambda values: backend.take(values, chosen))
+        return self._of_queries(queries, bounds, lambda values: backend.take(values, chosen))
 
     def renumbered(self, bounds: np.ndarray, items: Array, origins: Array) -> Probes:
         """Some of the probes, renumbered. `origins` are their positions in `self.items`."""
         backend, is_ignored = self.backend, None
         if self.is_ignored is not None and self.depths is not None:
             is_ignored = backend.take(self.is_ignored, origins)
-        return replace(
-            self,
+        return Probes(
+            backend,
             bounds=bounds,
             starts=backend.asarray(bounds[:-1]),
             items=backend.cast(items, "int32"),
+            depths=self.depths,
+            deepest=self.deepest,
+            wants_only_best=self.wants_only_best,
             marks=None if self.marks is None else backend.take(self.marks, origins),
             is_ignored=is_ignored,
         )
 
-    def _of_queries(self, bounds: np.ndarray, choose: Callable[[Array], Array]) -> Probes:
+    def _of_queries(
+        self: Self,
+        queries: slice | np.ndarray,
+        bounds: np.ndarray,
+        choose: Callable[[Array], Array],
+    ) -> Self:
+        """`choose` picks these queries from an array on the backend."""
         depths = None if self.depths is None else choose(self.depths)
         return replace(self, bounds=bounds, starts=choose(self.starts), depths=depths)
 
@@ -186,15 +213,25 @@ class Ranks(NamedTuple):
 
     def replacing(self, backend: Backend, queries: np.ndarray, others: Ranks) -> Ranks:
         """With the entries of these queries taken from `others`, which has only them."""
-        own, theirs = backend.to_numpy(self.offsets), backend.to_numpy(others.offsets)
-        starts, sizes = own[:-1].copy(), np.diff(own)
-        starts[queries], sizes[queries] = own[-1] + theirs[:-1], np.diff(theirs)
+        offsets, other_offsets = backend.to_numpy(self.offsets), backend.to_numpy(others.offsets)
+        starts, sizes = offsets[:-1].copy(), np.diff(offsets)
+        starts[queries] = offsets[-1] + other_offsets[:-1]
+        sizes[queries] = np.diff(other_offsets)
         merged = Segments(backend, bounds_of(sizes))
         entries = merged.counting_from(backend.asarray(starts))
-        pairs = zip(self[1:5], others[1:5], strict=True)
-        joined = (backend.xp.concat([backend.cast(p, "int32") for p in pair]) for pair in pairs)
-        order, rank, tie_start, tie_size = (backend.take(both, entries) for both in joined)
-        return Ranks(merged.offsets, order, rank, tie_start, tie_size, self.nan_tails)
+
+        def merge(ours: Array, theirs: Array) -> Array:
+            both = backend.xp.concat([backend.cast(ours, "int32"), backend.cast(theirs, "int32")])
+            return backend.take(both, entries)
+
+        return Ranks(
+            offsets=merged.offsets,
+            order=merge(self.order, others.order),
+            rank=merge(self.rank, others.rank),
+            tie_start=merge(self.tie_start, others.tie_start),
+            tie_size=merge(self.tie_size, others.tie_size),
+            nan_tails=self.nan_tails,
+        )
 
 
 class NaNScore(Exception):
@@ -205,21 +242,24 @@ class NaNScore(Exception):
 
 
 def refuse_nan(nan_tails: np.ndarray | None, length: int) -> None:
+    """Raise `NaNScore` if `Ranks.nan_tails`, now on the host, shows a NaN."""
     if nan_tails is not None and nan_tails.any():
         query = np.flatnonzero(nan_tails)[0]
         raise NaNScore(query, length - nan_tails[query])
 
 
 class Ranker(Protocol):
+    """Finds the ranks of the probes among their queries' scores."""
+
     def __call__(self, rows: Rows, probes: Probes, lower_is_better: bool) -> Ranks: ...
 
 
 class Best(NamedTuple):
     """Each query's best scores, on the host, in the order of their items."""
 
-    bounds: np.ndarray
-    scores: np.ndarray
-    items: np.ndarray
+    bounds: np.ndarray  # (queries + 1,): where each query's entries begin
+    scores: np.ndarray  # (entries,)
+    items: np.ndarray  # (entries,)
 
 
 class Keeper(Protocol):

@@ -1,6 +1,6 @@
 """The items whose ranks are needed: the relevant, the ignored and the judged ones of each query.
 
-A `PairSource` gives a `Listing` of each query's items. `ProbeBuilder` merges the listings of all
+A `PairSource` gives each query's items as `Lists`. `ProbeBuilder` merges the lists of all
 the sources into `GradedProbes`, which a block is ranked and measured with.
 """
 
@@ -10,17 +10,16 @@ import math
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from operator import itemgetter
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..backends import Array, Backend
-from ..backends.budget import cut
-from ..backends.csr import Lists, bounds_of, joined_bounds
+from ..backends.csr import Lists, bounds_of, cut, joined_bounds
 from .contract import BEST, EVERY, Depth, Probes
 from .device import MOST_COUNTED
 from .ranking import Facts, Levels, relevant_count
@@ -48,24 +47,26 @@ def id_weights(ids: np.ndarray) -> np.ndarray:
 
 
 class Listing(NamedTuple):
-    """The lists of some queries. Those of one class share a list."""
+    """Lists that the queries of one class share. It answers as `Lists` do."""
 
-    lists: Lists
-    classes: np.ndarray | None = None  # each query's list; None where each has its own
+    lists: Lists  # one for each class
+    classes: np.ndarray  # (queries,): each query's list
 
     @property
     def counts(self) -> np.ndarray:
-        counts = np.diff(self.lists.bounds)
-        return counts if self.classes is None else counts[self.classes]
+        """How many items each query has."""
+        return self.lists.counts[self.classes]
 
     def part(self, start: int, stop: int) -> Listing:
-        if self.classes is None:
-            return Listing(self.lists.part(start, stop))
+        """A range of queries."""
         return Listing(self.lists, self.classes[start:stop])
 
     def of(self, queries: np.ndarray) -> Lists:
         """A list for each of these queries."""
-        return self.lists.take(queries if self.classes is None else self.classes[queries])
+        return self.lists.of(self.classes[queries])
+
+
+AnyLists: TypeAlias = Lists | Listing
 
 
 class PairSource(ABC):
@@ -85,12 +86,12 @@ class PairSource(ABC):
         """The pairs that qrels list with grade 0. None where all are judged, as in a matrix."""
         return None
 
-    def kept(self, backend: Backend, axis: int) -> Listing | None:
+    def kept(self, backend: Backend, axis: int) -> AnyLists | None:
         """The lists of all queries along `axis`, unless they are made again for each block."""
         return None
 
     @abstractmethod
-    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> AnyLists:
         """A range of queries. Safe to call from several threads."""
 
     def mask(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
@@ -125,14 +126,14 @@ class CachingPairSource(PairSource):
         self.shape = shape
 
     @abstractmethod
-    def _prepare(self, backend: Backend, axis: int) -> Listing | None: ...
+    def _prepare(self, backend: Backend, axis: int) -> AnyLists | None: ...
 
-    def kept(self, backend: Backend, axis: int) -> Listing | None:
+    def kept(self, backend: Backend, axis: int) -> AnyLists | None:
         if (backend, axis) not in self.cache:
             self.cache[backend, axis] = self._prepare(backend, axis)
         return self.cache[backend, axis]
 
-    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> AnyLists:
         kept = self.kept(backend, axis)
         assert kept is not None
         return kept.part(start, stop)
@@ -149,12 +150,11 @@ class Kind(IntEnum):
     UNRANKED = 5  # counted as whatever else it is, and then ranked as if it were ignored
 
 
-@dataclass(eq=False)
-class GradedProbes:
-    """A range of queries, ready to be ranked and measured."""
+@dataclass(eq=False, kw_only=True)
+class GradedProbes(Probes):
+    """Probes with what a ranker need not know: their grades, and what follows from those."""
 
-    probes: Probes
-    # These two stand beside `probes.items`.
+    # These two stand beside `items`.
     grades: Array | None  # float64; None where every relevant item has grade 1
     kinds: Array | None  # int8, of `Kind`; None where all are relevant
     ignored_counts: np.ndarray | None  # (queries,): how many of the probes take no rank
@@ -163,64 +163,48 @@ class GradedProbes:
     judged_counts: Array | None  # (queries,), if a metric reads them
     # Ignored items that are no probes. `rank_without` takes them out of the ranks.
     set_aside: Probes | None = None
+    _by_depth: dict[Depth, GradedProbes] = field(default_factory=dict, init=False, repr=False)
 
-    def part(self, start: int, stop: int) -> GradedProbes:
-        """A range of the queries."""
-        if stop - start == len(self.probes):
-            return self
-        return self._of_queries(
-            slice(start, stop),
-            choose_probes=lambda probes: probes.part(start, stop),
-            choose=lambda values: values[start:stop],
-        )
-
-    def take(self, queries: np.ndarray) -> GradedProbes:
-        """These queries, which may repeat."""
-        backend = self.probes.backend
-        chosen = backend.asarray(queries)
-        return self._of_queries(
-            queries,
-            choose_probes=lambda probes: probes.take(queries),
-            choose=lambda values: backend.take(values, chosen),
-        )
+    @property
+    def probes(self) -> Probes:
+        return self
 
     def to_depth(self, depth: Depth) -> GradedProbes:
-        """With probes that tell the ranker how deep to go."""
+        """The same probes, which tell the ranker how deep to go."""
         if depth.is_whole or (self.grades is None and depth.to_last is not None):
             return self
-        if self.set_aside is not None and not self.probes.backend.has_cheap_reads:
+        if self.set_aside is not None and not self.backend.has_cheap_reads:
             return self  # so few are counted at any depth, and a GPU then need not report how many
-        probes = self.facts.kept(depth, lambda: self._probes_to(depth))
-        return replace(self, probes=probes)
+        if depth not in self._by_depth:
+            self._by_depth[depth] = self._probes_to(depth)
+        return self._by_depth[depth]
 
-    def _probes_to(self, depth: Depth) -> Probes:
-        backend, xp = self.probes.backend, self.probes.backend.xp
-        depths = backend.full(len(self.probes), depth.rank, "int64")
+    def _probes_to(self, depth: Depth) -> GradedProbes:
+        backend, xp = self.backend, self.backend.xp
+        depths = backend.full(len(self), depth.rank, "int64")
         if depth.to_r is not None:
             to_r = backend.cast(self.facts.known(relevant_count, depth.to_r), "int64")
             depths = xp.maximum(depths, to_r)
-        deepest = self.deepest(depth)
+        deepest = self.least_depth(depth)
         ignored = self.ignored_counts if self.set_aside is None else np.diff(self.set_aside.bounds)
         if deepest and ignored is not None:
             depths = depths + backend.asarray(ignored)
             deepest += int(ignored.max())
-        probes = self.probes.with_depths(
-            depths, deepest, None if depth.is_fixed else self._marks(depth)
-        )
+        probes = self.with_depths(depths, deepest, None if depth.is_fixed else self._marks(depth))
         if self.kinds is not None:
             probes.is_ignored = self.kinds == int(Kind.IGNORED)
         elif depth.to_first == {0.0} and depth.to_last is None:
             probes.wants_only_best = not deepest
         return probes
 
-    def deepest(self, depth: Depth) -> int:
+    def least_depth(self, depth: Depth) -> int:
         """The deepest rank that any query is known to need, before the ignored items are added."""
         if depth.to_r is None:
             return depth.rank
         return max(depth.rank, int(self.facts.highest(relevant_count, depth.to_r)))
 
     def _marks(self, depth: Depth) -> Array:
-        backend, size = self.probes.backend, self.probes.items.shape[0]
+        backend, size = self.backend, self.items.shape[0]
 
         def reaching(threshold: float, mark: int) -> Array:
             if self.grades is None:
@@ -240,20 +224,19 @@ class GradedProbes:
         return marks
 
     def _of_queries(
-        self,
-        queries: slice | np.ndarray,
-        choose_probes: Callable[[Probes], Probes],
-        choose: Callable[[Array], Array],
+        self, queries: slice | np.ndarray, bounds: np.ndarray, choose: Callable[[Array], Array]
     ) -> GradedProbes:
-        return replace(
-            self,
-            probes=choose_probes(self.probes),
-            ignored_counts=None if self.ignored_counts is None else self.ignored_counts[queries],
-            facts=self.facts.of_queries(choose),
-            checksums={name: choose(sums) for name, sums in self.checksums.items()},
-            judged_counts=None if self.judged_counts is None else choose(self.judged_counts),
-            set_aside=None if self.set_aside is None else choose_probes(self.set_aside),
-        )
+        chosen = super()._of_queries(queries, bounds, choose)
+        chosen.facts = self.facts.of_queries(choose)
+        chosen.checksums = {name: choose(sums) for name, sums in self.checksums.items()}
+        if self.ignored_counts is not None:
+            chosen.ignored_counts = self.ignored_counts[queries]
+        if self.judged_counts is not None:
+            chosen.judged_counts = choose(self.judged_counts)
+        if self.set_aside is not None:
+            aside_bounds = bounds_of(np.diff(self.set_aside.bounds)[queries])
+            chosen.set_aside = self.set_aside._of_queries(queries, aside_bounds, choose)
+        return chosen
 
 
 class ProbeBuilder:
@@ -303,19 +286,21 @@ class ProbeBuilder:
                 relevance.cache[key] = (tuple(others), item_ids, whole, self.bounds)
         self.whole: GradedProbes | None = None if whole is None else whole.to_depth(depth)
 
-    def read(self, start: int, stop: int) -> list[Listing]:
+    def read(self, start: int, stop: int) -> list[AnyLists]:
         """Each source's listing of a range of queries."""
         return [source.read(self._backend, self._axis, start, stop) for source in self._sources]
 
     def pieces(
-        self, listings: Sequence[Listing], most_entries: float
+        self, listings: Sequence[AnyLists], most_entries: float
     ) -> Iterator[tuple[int, int, GradedProbes]]:
         """Ranges of the queries that were `read`, of about so many entries, and their probes."""
         for start, stop in cut(_running_count(listings), most_entries):
             graded = self._build([listing.part(start, stop) for listing in listings])
             # These probes serve once. On a GPU, deep marks then cost more than they save.
             is_deep = not self._backend.has_cheap_reads and not self._depth.is_fixed
-            is_deep = is_deep and graded.deepest(self._depth) > _DEEPEST_MARKED_SHARE * self._length
+            is_deep = (
+                is_deep and graded.least_depth(self._depth) > _DEEPEST_MARKED_SHARE * self._length
+            )
             yield start, stop, graded if is_deep else graded.to_depth(self._depth)
 
     def _prepare(self) -> GradedProbes | None:
@@ -336,7 +321,7 @@ class ProbeBuilder:
                 return None
         return self._build(known)
 
-    def _build(self, listings: Sequence[Listing]) -> GradedProbes:
+    def _build(self, listings: Sequence[AnyLists]) -> GradedProbes:
         """From each source's listing. Queries whose lists are all shared are merged once."""
         used = [
             (listing, kind)
@@ -352,8 +337,8 @@ class ProbeBuilder:
         for start, stop in cut(bounds_of(sizes), at_once):
             lists = []
             for listing, kind in used:
-                if classes is None and listing.classes is None:
-                    lists.append((listing.lists.part(start, stop), kind))
+                if isinstance(listing, Lists):
+                    lists.append((listing.part(start, stop), kind))
                 else:
                     lists.append((listing.of(examples[start:stop]), kind))
             part, part_levels = self._grade(lists, sets_aside)
@@ -361,11 +346,11 @@ class ProbeBuilder:
             levels.append(part_levels)
         graded = parts[0]
         if len(parts) > 1:
-            is_unchanged = len(used) == 1 and classes is None
-            graded = _joined(parts, Levels.join(levels), relevant.lists if is_unchanged else None)
+            unchanged = relevant if len(used) == 1 and isinstance(relevant, Lists) else None
+            graded = _joined(parts, Levels.join(levels), unchanged)
         return graded if classes is None else graded.take(classes)
 
-    def _is_worth_setting_aside(self, used: Sequence[tuple[Listing, Kind]]) -> bool:
+    def _is_worth_setting_aside(self, used: Sequence[tuple[AnyLists, Kind]]) -> bool:
         """Whether comparing the ignored items with the relevant ones beats ranking them."""
         (relevant, _), *others = used
         if not self._may_set_aside or not others:
@@ -418,8 +403,8 @@ class ProbeBuilder:
         if self._judged:
             judged_counts, checksums["judged"] = self._count_judged(by_kind)
         levels = Levels.of(relevant)
-        graded = GradedProbes(
-            probes=Probes.of(merged),
+        graded = GradedProbes.of(
+            merged,
             grades=merged.grades,
             kinds=kinds,
             ignored_counts=ignored_counts,
@@ -509,16 +494,16 @@ def _of_kind(lists: Lists, kinds: Array, kind: Kind) -> Lists:
     return lists.select(lists.backend.positions(kinds == int(kind)))
 
 
-def _running_count(listings: Sequence[Listing]) -> np.ndarray:
+def _running_count(listings: Sequence[AnyLists]) -> np.ndarray:
     """How many entries the listings together have before each query, and after the last."""
     return bounds_of(np.sum([listing.counts for listing in listings], axis=0))
 
 
-def _shared_classes(listings: Sequence[Listing]) -> tuple[np.ndarray, np.ndarray | None]:
+def _shared_classes(listings: Sequence[AnyLists]) -> tuple[np.ndarray, np.ndarray | None]:
     """One query of each class that the listings together tell apart, and each query's class."""
     combined = np.zeros_like(listings[0].counts)
     for listing in listings:
-        if listing.classes is None:
+        if isinstance(listing, Lists):
             return np.arange(combined.size), None
         combined = combined * len(listing.lists) + listing.classes
         _, examples, combined = np.unique(combined, return_index=True, return_inverse=True)
@@ -527,20 +512,22 @@ def _shared_classes(listings: Sequence[Listing]) -> tuple[np.ndarray, np.ndarray
 
 def _joined(parts: Sequence[GradedProbes], levels: Levels, lists: Lists | None) -> GradedProbes:
     """The queries of all the parts. `lists` has their items and grades, if those exist already."""
-    backend, first = parts[0].probes.backend, parts[0]
+    backend, first = parts[0].backend, parts[0]
 
     def concat(arrays: Sequence[Array]) -> Array:
         return None if arrays[0] is None else backend.xp.concat(arrays)
 
-    def join(probes: Sequence[Probes]) -> Probes:
+    def join(probes: Sequence[Probes], grades: Array | None = None) -> Lists:
         items = concat([part.items for part in probes])
-        return Probes.of(Lists(backend, joined_bounds(probes), items))
+        return Lists(backend, joined_bounds(probes), items, grades)
 
+    if lists is None:
+        lists = join(parts, concat([part.grades for part in parts]))
     counts = [part.ignored_counts for part in parts if part.ignored_counts is not None]
     set_aside = [part.set_aside for part in parts if part.set_aside is not None]
-    return GradedProbes(
-        probes=join([part.probes for part in parts]) if lists is None else Probes.of(lists),
-        grades=concat([part.grades for part in parts]) if lists is None else lists.grades,
+    return GradedProbes.of(
+        lists,
+        grades=lists.grades,
         kinds=concat([part.kinds for part in parts]),
         ignored_counts=np.concatenate(counts) if counts else None,
         facts=Facts(levels),
@@ -548,5 +535,5 @@ def _joined(parts: Sequence[GradedProbes], levels: Levels, lists: Lists | None) 
             name: concat([part.checksums[name] for part in parts]) for name in first.checksums
         },
         judged_counts=concat([part.judged_counts for part in parts]),
-        set_aside=join(set_aside) if set_aside else None,
+        set_aside=Probes.of(join(set_aside)) if set_aside else None,
     )
