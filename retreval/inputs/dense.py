@@ -197,7 +197,7 @@ def _whole_rows(product: Product, axis: int, memory: int, in_float64: bool) -> B
     if in_float64 and not product.is_exact:
         product = replace(product, number_type="float64")
     copies = None if product.is_exact else product.vectors.first_copies(1 - axis, backend)
-    gallery = _Gallery(product, 1 - axis, memory)
+    gallery = _Gallery(product, 1 - axis, memory, in_float64)
     buffer: np.ndarray | None = None
 
     def read(start: int, stop: int) -> Block:
@@ -205,8 +205,8 @@ def _whole_rows(product: Product, axis: int, memory: int, in_float64: bool) -> B
         if not backend.reuses_memory and (buffer is None or len(buffer) < stop - start):
             buffer = None  # freed before the next is made
             buffer = np.empty((stop - start, length), product.number_type)
-        queries = product.factors(axis, slice(start, stop))
-        scores = gallery.multiply(queries, None if buffer is None else buffer[: stop - start])
+        out = None if buffer is None else buffer[: stop - start]
+        scores = gallery.multiply(slice(start, stop), out)
         if product.similarity == "euclidean" and not product.is_exact:
             scores = _without_positives(backend, scores)
         scores = backend.cast(scores, score_type)
@@ -235,31 +235,46 @@ def _whole_rows(product: Product, axis: int, memory: int, in_float64: bool) -> B
 class _Gallery:
     """The items of whole rows: prepared once if they fit the memory, and else chunk by chunk."""
 
-    def __init__(self, product: Product, side: int, memory: int) -> None:
+    def __init__(self, product: Product, side: int, memory: int, in_float64: bool) -> None:
         self._product, self._side = product, side
         length = product.vectors.shape[side]
         self.spans = [slice(*span) for span in cut_evenly(length, product.vector_bytes, memory / 4)]
-        self._lengths: list[Array] | None = None  # for each span
-        if len(self.spans) == 1:
-            product.hold(side)
-        elif product.similarity == "cosine":
-            # Dividing a few queries' scores costs less than normalising the items for each block.
+        self._lengths: list[Array] | None = None  # for each span, if the scores are divided by them
+        # Dividing a few queries' scores costs less than normalising all items for each block. It
+        # also leaves the products of whole numbers unrounded, so that their equal cosines tie.
+        if product.similarity == "cosine" and (
+            len(self.spans) > 1 or in_float64 or _seems_whole(product, side)
+        ):
             chunks = (product.plain(side, span) for span in self.spans)
             self._lengths = [lengths_of(product.backend, vectors) for vectors in chunks]
+        elif len(self.spans) == 1:
+            product.hold(side)
 
-    def multiply(self, queries: Array, out: np.ndarray | None) -> Array:
-        """The scores of these factors against all items, in `out` if there is one."""
+    def multiply(self, chosen: slice, out: np.ndarray | None) -> Array:
+        """The scores of these queries against all items, in `out` if there is one."""
         product, backend, parts = self._product, self._product.backend, []
         prepare = product.factors if self._lengths is None else product.plain
+        queries = prepare(1 - self._side, chosen)
         for number, span in enumerate(self.spans):
             target = None if out is None else out[:, span]
             part = backend.matmul(queries, prepare(self._side, span).T, target)
             if self._lengths is not None:
                 part /= self._lengths[number]
             parts.append(part)
-        if out is not None:
-            return out
-        return parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
+        scores = out
+        if scores is None:
+            scores = parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
+        if self._lengths is not None:
+            scores /= lengths_of(backend, queries)[:, None]
+        return scores
+
+
+def _seems_whole(product: Product, side: int) -> bool:
+    """Whether a side holds whole numbers, by its type or, where that is no wait, its first rows."""
+    vectors = product.vectors.rows(side, slice(0, 8))
+    if not is_float(vectors):
+        return True
+    return product.backend.has_cheap_reads and not (HOST.asarray(vectors) % 1).any()
 
 
 def _without_positives(backend: Backend, scores: Array) -> Array:

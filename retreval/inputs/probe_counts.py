@@ -39,8 +39,7 @@ class ProbeCounts:
     @staticmethod
     def start(probes: Probes, number_type: str) -> ProbeCounts:
         """With nothing counted, and the scores still to be filled in by `score_probes`."""
-        backend = probes.backend
-        items = backend.to_numpy(backend.take(probes.items, probes.positions()))
+        items = probes.backend.to_numpy(_items(probes))
         return ProbeCounts(
             np.ascontiguousarray(probes.bounds, np.int64),
             items.astype(np.int64),
@@ -155,8 +154,9 @@ def count_in_windows(
     """
     backend, xp, count = product.backend, product.backend.xp, len(probes)
     entries, sizes = padded_entries(probes.bounds), np.diff(probes.bounds)
-    items = backend.take(
-        backend.take(probes.items, probes.positions()), backend.asarray(entries.ravel())
+    items = probes.layout(
+        "padded items",
+        lambda: backend.take(_items(probes), backend.asarray(entries.ravel())),
     )
     scores = exact_scores(np.arange(count), xp.reshape(items, entries.shape))
     bars = xp.max(scores, axis=1, keepdims=True) if probes.wants_only_best else scores
@@ -234,7 +234,7 @@ def _merged(backend: Backend, parts: list[_Window], room: int) -> _Window:
     items = xp.concat([part.items for part in parts], axis=1)
     items = items + backend.asarray(np.concatenate([part.first_items for part in parts]))
     higher = xp.sum(xp.stack([part.higher for part in parts]), axis=0, dtype=xp.int32)
-    items = xp.take_along_axis(items, places, axis=1)
+    items = backend.gather(items, places)
     return _Window(higher, scores, items, np.zeros(scores.shape[1], np.int64))
 
 
@@ -242,6 +242,18 @@ def _window_size(product: Product, length: int) -> int:
     """Twice as many items as lie within the tolerance of a probe amid random directions."""
     peak_density = 0.4 * math.sqrt(product.dimensions)
     return _SPARE_WINDOW + int(2 * 2 * product.relative_tolerance * peak_density * length)
+
+
+def _positions(probes: Probes) -> Array:
+    """`Probes.positions` as int32, which a GPU keeps between calls."""
+    if probes.backend.has_cheap_reads:
+        return probes.backend.cast(probes.positions(), "int32")
+    return probes.layout("positions", lambda: probes.backend.cast(probes.positions(), "int32"))
+
+
+def _items(probes: Probes) -> Array:
+    """The probes' items, query by query."""
+    return probes.backend.take(probes.items, _positions(probes))
 
 
 def _outcomes(
@@ -260,11 +272,10 @@ def _ranks(probes: Probes, queries: np.ndarray, entries: np.ndarray, counts: np.
         np.stack([higher + before + 1, higher + 1, equal]).astype(np.int32).take(order, axis=1)
     )
     columns = backend.asarray(columns)
-    slots = backend.asarray((entries - probes.bounds[queries])[order])
-    positions = backend.take(probes.starts, backend.asarray(queries)) + slots
+    positions = backend.take(_positions(probes), backend.asarray(entries[order]))
     return Ranks(
         offsets=backend.asarray(bounds_of(np.bincount(queries, minlength=len(probes)))),
-        order=backend.cast(positions, "int32"),
+        order=positions,
         rank=columns[0, :],
         tie_start=columns[1, :],
         tie_size=columns[2, :],

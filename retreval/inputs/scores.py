@@ -1,8 +1,7 @@
-"""What the evaluator asks of any source of scores, and two sources: a matrix and a function."""
+"""What the evaluator asks of any source of scores, and the plainest source: a matrix."""
 
 from __future__ import annotations
 
-import math
 import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -11,10 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..backends import HOST, Array, Backend
-from ..backends.arrays import as_matrix, as_numbers, as_shape, device_of, to_numpy
-from ..backends.budget import cut_evenly
-from ..errors import Hint, InputError, check_count
+from ..backends import HOST, Array
+from ..backends.arrays import as_matrix, to_numpy
+from ..errors import Hint, InputError
 from ..ranking.blocks import Block, HeldBlock, MatrixBlock, take_cells
 from ..ranking.contract import Probes
 from ..ranking.engine import Engine
@@ -26,9 +24,6 @@ Self = TypeVar("Self", bound="Scores")
 # A file of more than this many budgets may not stay in the page cache.
 _LARGE_FILE_BUDGETS = 8
 _ID_COLUMNS = {"id", *(name for name in QUERY_NAMES if name.endswith("id"))}
-
-# A float64 block, and as much again for the function's own arrays.
-_BYTES_PER_CELL = 16
 
 
 class ReadPlan(NamedTuple):
@@ -251,103 +246,3 @@ def _refuse_a_column_of_ids(argument: str, table: Any) -> None:
                     "columns of scores and grades as FILE:COLUMN, and this one as --indexes.",
                 ),
             )
-
-
-class BlockScores(Scores):
-    """A score matrix that a function computes block by block, and that is never held whole.
-
-    Args:
-        function: Takes a slice of rows and a slice of columns, and returns that block as an array
-            of numpy, torch or cupy. It is called on the caller's thread, and first for one cell,
-            to see where its scores live.
-        shape: (queries, items).
-        query_ids: An id for each row, to match a relevance that has ids. By default, none.
-        item_ids: Likewise, for each column.
-        max_cells: The most scores that `function` is asked for at once. By default it is asked
-            for as many whole rows, or whole columns, as `memory` allows.
-
-    >>> import numpy as np
-    >>> from retreval import BlockScores, evaluate
-    >>> places = np.arange(4.0)
-    >>> nearness = BlockScores(
-    ...     lambda rows, columns: -abs(places[rows, None] - places[columns]), (4, 4), max_cells=2
-    ... )
-    >>> evaluate(nearness, np.eye(4), "MRR")["MRR"]
-    1.0
-    """
-
-    holds_rows = True
-
-    def __init__(
-        self,
-        function: Callable[[slice, slice], Any],
-        shape: tuple[int, int],
-        query_ids: Any = None,
-        item_ids: Any = None,
-        max_cells: int | None = None,
-    ) -> None:
-        if not callable(function):
-            raise InputError(
-                f"function is a {type(function).__name__}, but must be a function of a row slice "
-                "and a column slice."
-            )
-        self._function = function
-        self.shape = self._whole_shape = as_shape(shape)
-        self.ids = self.with_ids(query_ids, item_ids).ids
-        self._max_cells = math.inf if max_cells is None else check_count("max_cells", max_cells)
-
-    def sample(self) -> Array:
-        return self._function(slice(0, 1), slice(0, 1))
-
-    def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
-        backend, length = read_plan.engine.backend, self._whole_shape[1 - axis]
-        is_plain = self._max_cells == math.inf and all(picked is None for picked in self.picks)
-
-        def read(start: int, stop: int) -> MatrixBlock:
-            if not is_plain:
-                return MatrixBlock(self._assemble(backend, axis, start, stop))
-            block = self._call(axis, slice(start, stop), slice(0, length))
-            if not backend.on_gpu and device_of(block) != "cpu":
-                block = to_numpy(block)
-            return MatrixBlock(block)
-
-        copies = 1 if is_plain else 2
-        return BlockReader(read, copies * _BYTES_PER_CELL * length, in_threads=False)
-
-    def _assemble(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
-        """A range of the selected queries, from as many calls as slices and `max_cells` need."""
-        xp, length = backend.xp, self._whole_shape[1 - axis]
-        picked = self.picks[axis]
-        wanted = np.arange(start, stop) if picked is None else picked[start:stop]
-        queries, places = np.unique(wanted, return_inverse=True)
-        width = int(min(length, self._max_cells))
-        strips = []
-        for run in np.split(queries, np.flatnonzero(np.diff(queries) > 1) + 1):
-            first = int(run[0])
-            for low, high in cut_evenly(run.size, width, min(self._max_cells, run.size * width)):
-                tiles = []
-                for items in cut_evenly(length, 1, width):
-                    tile = self._call(axis, slice(first + low, first + high), slice(*items))
-                    # The function may write its next block into the same array.
-                    tiles.append(xp.asarray(backend.asarray(tile), copy=True))
-                strips.append(tiles[0] if len(tiles) == 1 else xp.concat(tiles, axis=1))
-        block = xp.concat(strips)
-        del strips
-        if picked is not None:
-            block = xp.take(block, backend.asarray(places), axis=0)
-        if (items_picked := self.picks[1 - axis]) is not None:
-            block = xp.take(block, backend.asarray(items_picked), axis=1)
-        return block
-
-    def _call(self, axis: int, queries: slice, items: slice) -> Array:
-        """The function's scores for these, checked; (queries, items)."""
-        rows, columns = (items, queries) if axis else (queries, items)
-        block = as_numbers("The block from BlockScores", self._function(rows, columns))
-        wanted = (rows.stop - rows.start, columns.stop - columns.start)
-        if tuple(block.shape) != wanted:
-            raise InputError(
-                f"The function of BlockScores returned shape {tuple(block.shape)} for rows "
-                f"{rows.start}:{rows.stop} and columns {columns.start}:{columns.stop}, but "
-                f"must return {wanted}. Apply both slices."
-            )
-        return block.T if axis else block

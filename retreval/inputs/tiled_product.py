@@ -341,7 +341,7 @@ class TiledProduct(WholeBlock):
         exact = backend.flat(self.exact_scores(queries, items))
         scores = xp.reshape(backend.put(backend.flat(kept.scores), entries, exact), (count, width))
         scores, order = backend.top_k(scores, width)
-        return Kept(scores, xp.take_along_axis(kept.items, order, axis=1)), is_unsure
+        return Kept(scores, backend.gather(kept.items, order)), is_unsure
 
     def _settle(self, kept: Kept, depths: np.ndarray, is_shown: bool) -> tuple[Kept, np.ndarray]:
         """Put kept items in their exact order, and say for which queries none can be missing.
@@ -384,7 +384,7 @@ def _merged(backend: Backend, parts: list[Kept], width: int) -> Kept:
     scores = xp.concat([part.scores for part in parts], axis=1)
     scores, places = backend.top_k(scores, min(width, scores.shape[1]))
     items = xp.concat([part.items for part in parts], axis=1)
-    return Kept(scores, xp.take_along_axis(items, places, axis=1))
+    return Kept(scores, backend.gather(items, places))
 
 
 def _closed(backend: Backend, kept: Kept) -> Kept:
@@ -397,17 +397,16 @@ def _closed(backend: Backend, kept: Kept) -> Kept:
 def _by_item(backend: Backend, kept: Kept) -> Kept:
     items = backend.cast(kept.items, "int32") if backend.has_cheap_reads else kept.items
     items, order = backend.sort_rows(items)
-    return Kept(backend.xp.take_along_axis(kept.scores, order, axis=1), items)
+    return Kept(backend.gather(kept.scores, order), items)
 
 
 def _best_first(backend: Backend, kept: Kept) -> Kept:
     """Equal scores keep their order."""
-    xp = backend.xp
     # Subtracting from 0 makes both zeros +0. The host sorts integer keys more quickly.
     keys = 0.0 - kept.scores
     order = backend.sort_rows(backend.order_keys(keys)[0] if backend.has_cheap_reads else keys)[1]
-    scores = xp.take_along_axis(kept.scores, order, axis=1)
-    return Kept(scores, xp.take_along_axis(kept.items, order, axis=1))
+    scores = backend.gather(kept.scores, order)
+    return Kept(scores, backend.gather(kept.items, order))
 
 
 def _as_slice(numbers: np.ndarray) -> slice | np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,9 @@ from ..errors import InputError
 from .ids import Ids, order_of
 from .scores import Matrix, Scores
 
-# Most vectors differ within this many columns, so only the others are read whole.
-_FIRST_COLUMNS = 8
-_HASHED_BYTES = MEGABYTE // 2
+# Most vectors differ within their first few columns, so only the others are read further.
+_COLUMNS_BY_ROUND, _GPU_COLUMNS_BY_ROUND = (2, 24, 200), (8,)
+_HASHED_VALUES = 2**23
 _PROJECTED_BYTES = 256 * MEGABYTE
 
 
@@ -63,7 +64,7 @@ class Vectors(Scores):
         """`rows` on a backend. `chosen` may be on it too, and a GPU is then not waited for."""
         assert self.sides is not None
         vectors, picked = self.sides[side], self.picks[side]
-        if not backend.on_gpu or device_of(vectors) != backend.device_name:
+        if backend.has_cheap_reads or device_of(vectors) != backend.device_name:
             is_on_host = isinstance(chosen, slice | np.ndarray)
             return backend.asarray(
                 self.rows(side, chosen if is_on_host else backend.to_numpy(chosen))
@@ -93,10 +94,13 @@ class Vectors(Scores):
         queries = np.arange(self.shape[0]) if queries is None else queries
         items = np.arange(self.shape[1])
         with backend.active():
-            query_keys = self._fingerprints(backend, 0, queries, _FIRST_COLUMNS)
-            items = items[np.isin(self._fingerprints(backend, 1, None, _FIRST_COLUMNS), query_keys)]
-            query_keys = self._fingerprints(backend, 0, queries)
-            item_keys = self._fingerprints(backend, 1, items)
+            for columns in self._rounds(backend):
+                query_keys = self._fingerprints(backend, 0, queries, columns)
+                item_keys = self._fingerprints(backend, 1, items, columns)
+                is_alike = np.isin(item_keys, query_keys)
+                items, item_keys = items[is_alike], item_keys[is_alike]
+                if not items.size:
+                    break
         order = np.argsort(item_keys, kind="stable")
         firsts = item_keys[order].searchsorted(query_keys)
         counts = item_keys[order].searchsorted(query_keys, "right") - firsts
@@ -105,13 +109,15 @@ class Vectors(Scores):
 
     def first_copies(self, side: int, backend: Backend) -> np.ndarray | None:
         """For each vector of a side, the first that equals it. None if all of them differ."""
-        keys = self._fingerprints(backend, side, None, _FIRST_COLUMNS)
-        _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        alike = np.flatnonzero(sizes[groups] > 1)
-        keys = self._fingerprints(backend, side, alike)
+        alike = np.arange(self.shape[side])
+        for columns in self._rounds(backend):
+            keys = self._fingerprints(backend, side, alike, columns)
+            ascending = np.sort(keys)
+            is_alike = np.isin(keys, ascending[1:][ascending[1:] == ascending[:-1]])
+            alike, keys = alike[is_alike], keys[is_alike]
+            if not alike.size:
+                return None
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-        if firsts.size == alike.size:
-            return None
         copies = np.arange(self.shape[side])
         copies[alike] = alike[firsts[groups]]
         return copies
@@ -124,7 +130,7 @@ class Vectors(Scores):
             sampled = self.comparable(self.fetch(backend, 0, queries))
             if places is not None:
                 items = backend.asarray(places)
-            elif backend.on_gpu:
+            elif not backend.has_cheap_reads:
                 items = self._nearest_projections(backend, sampled)
             else:
                 matched, equal_items = self.equal_pairs(queries)
@@ -143,37 +149,49 @@ class Vectors(Scores):
         xp, dimensions = backend.xp, sampled.shape[1]
         number_type = "float64" if type_name(sampled) == "float64" else "float32"
         line = np.random.default_rng(0).standard_normal(dimensions).astype(number_type)
-        line, parts = backend.asarray(line), []
+        lines, parts = backend.asarray(np.stack([line, 2 * line])), []
         for span in cut_evenly(self.shape[1], 4 * dimensions, _PROJECTED_BYTES):
             items = self.comparable(self.fetch(backend, 1, slice(*span)))
-            parts.append(backend.matmul(backend.cast(items, number_type), line))
+            parts.append(backend.matmul(backend.cast(items, number_type), lines[0, :]))
         gallery = parts[0] if len(parts) == 1 else xp.concat(parts)
-        wanted = backend.matmul(backend.cast(sampled, number_type), line)
-        return xp.argmin(xp.abs(wanted[:, None] - gallery), axis=1)
+        ascending, order = backend.sort_rows(gallery[None, :])
+        # The nearest item changes halfway between two neighbours. Both sides are doubled.
+        halfway = ascending[0, 1:] + ascending[0, :-1]
+        wanted = backend.matmul(backend.cast(sampled, number_type), lines[1, :])
+        return backend.take(order[0, :], backend.search(halfway, wanted))
+
+    def _rounds(self, backend: Backend) -> Iterator[int | None]:
+        """How many columns to compare in each round, and None for all. A round is a GPU's wait."""
+        assert self.sides is not None
+        rounds = _COLUMNS_BY_ROUND if backend.has_cheap_reads else _GPU_COLUMNS_BY_ROUND
+        yield from (columns for columns in rounds if 2 * columns < self.sides[0].shape[1])
+        yield None
 
     def _fingerprints(
-        self, backend: Backend, side: int, chosen: np.ndarray | None, columns: int | None = None
+        self, backend: Backend, side: int, chosen: np.ndarray, columns: int | None
     ) -> np.ndarray:
-        """A 64-bit hash of each of these vectors, or of its first `columns` values."""
+        """A 64-bit hash of the first `columns` values of each of these vectors."""
         assert self.sides is not None
         vectors, picked = self.sides[side][:, :columns], self.picks[side]
-        if picked is not None:
-            chosen = picked if chosen is None else picked[chosen]
-        count = vectors.shape[0] if chosen is None else chosen.size
-        if not count:
-            return np.empty(0, np.int64)
+        chosen = chosen if picked is None else picked[chosen]
+        is_all = np.array_equal(chosen, np.arange(vectors.shape[0]))
+        # Odd multipliers, which lose no bit.
         random = np.random.default_rng(0)
         weights = backend.asarray(random.integers(2**63, size=(2, vectors.shape[1])) | 1)
-        limit = _PROJECTED_BYTES // 4 if backend.on_gpu else _HASHED_BYTES
-        hashes = []
-        for start, stop in cut_evenly(count, 8 * vectors.shape[1], limit):
-            rows = vectors[start:stop, :] if chosen is None else vectors[chosen[start:stop], :]
+        hashes, limit = [], min(_HASHED_VALUES, backend.piece_cells // 4)
+        for start, stop in cut_evenly(chosen.size, vectors.shape[1], limit):
+            rows = vectors[start:stop, :] if is_all else vectors[chosen[start:stop], :]
             wide = backend.cast(self.comparable(backend.asarray(rows)), "float64")
             bits = backend.signed_bits(wide + 0.0)  # adding 0 turns −0 into 0
             for row in (0, 1):
-                bits = (bits ^ ((bits >> 32) & 0xFFFF_FFFF)) * weights[row, :]
-            hashes.append(backend.xp.sum(bits ^ ((bits >> 32) & 0xFFFF_FFFF), axis=1))
+                bits = _folded(bits) * weights[row, :]
+            hashes.append(backend.xp.sum(_folded(bits), axis=1))
         return backend.to_numpy(backend.xp.concat(hashes))
+
+
+def _folded(bits: Array) -> Array:
+    """Each int64 with its upper half mixed into its lower, where a multiplication spreads it."""
+    return bits ^ ((bits >> 32) & 0xFFFF_FFFF)
 
 
 def _with_dimensions_of(queries: Matrix, items: Matrix) -> Matrix:

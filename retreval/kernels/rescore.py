@@ -18,12 +18,12 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(14))
 _TO_EXPONENT = 1.5 * 2**52 + 1023 + 512
 
 
-def less_both(scores: np.ndarray, of_rows: np.ndarray, of_columns: np.ndarray) -> np.ndarray:
-    """2 × scores − of_rows − of_columns."""
+def less_both(scores: np.ndarray, row_means: np.ndarray, column_means: np.ndarray) -> np.ndarray:
+    """2 × scores − row_means − column_means."""
     dense, is_turned = _with_dense_rows(scores)
-    found = np.empty(dense.shape)
-    _less_both(*rows_of(dense), is_turned, of_rows, of_columns, found)
-    return found.T if is_turned else found
+    rescored = np.empty(dense.shape)
+    _less_both(*rows_of(dense), is_turned, row_means, column_means, rescored)
+    return rescored.T if is_turned else rescored
 
 
 def exponential_sums(scores: np.ndarray, highest: np.ndarray, sharpness: float) -> np.ndarray:
@@ -41,14 +41,15 @@ def weighted(
 ) -> np.ndarray:
     """Each finite score × exp((score − its column's highest) × sharpness) × its column's share."""
     dense, is_turned = _with_dense_rows(scores)
-    found = np.empty(dense.shape)
+    rescored = np.empty(dense.shape)
     _weighted(
-        *rows_of(dense), is_turned, highest, shares, sharpness, np.empty(dense.shape[1]), found
+        *rows_of(dense), is_turned, highest, shares, sharpness, np.empty(dense.shape[1]), rescored
     )
-    return found.T if is_turned else found
+    return rescored.T if is_turned else rescored
 
 
 def _with_dense_rows(scores: np.ndarray) -> tuple[np.ndarray, bool]:
+    """The scores or their transpose, whichever has dense rows, and whether it is the transpose."""
     # Decided by the strides alone, so that a block of one query sums in the order of a larger one.
     is_turned = abs(scores.strides[0]) < abs(scores.strides[1])
     dense = scores.T if is_turned else scores
@@ -92,20 +93,20 @@ def _less_both(
     rows: int,
     width: int,
     is_turned: bool,
-    ours: Any,
-    theirs: Any,
-    found: Any,
+    row_means: Any,
+    column_means: Any,
+    rescored: Any,
 ) -> None:
     for row in range(rows):
-        scores, out = shifted(pointer(first), row * step), shifted(pointer(found), row * width)
+        scores, out = shifted(pointer(first), row * step), shifted(pointer(rescored), row * width)
         if is_turned:
-            last, each = theirs[row], pointer(ours)
+            last_mean, each = column_means[row], pointer(row_means)
             for at in range(width):
-                out[at] = 2 * np.float64(scores[at]) - each[at] - last
+                out[at] = 2 * np.float64(scores[at]) - each[at] - last_mean
         else:
-            own, each = ours[row], pointer(theirs)
+            first_mean, each = row_means[row], pointer(column_means)
             for at in range(width):
-                out[at] = 2 * np.float64(scores[at]) - own - each[at]
+                out[at] = 2 * np.float64(scores[at]) - first_mean - each[at]
 
 
 @kernel
@@ -119,11 +120,11 @@ def _weighted(
     shares: Any,
     sharpness: float,
     scratch: Any,
-    found: Any,
+    rescored: Any,
 ) -> None:
     tops, parts = pointer(highest), pointer(shares)
     for row in range(rows):
-        scores, out = shifted(pointer(first), row * step), shifted(pointer(found), row * width)
+        scores, out = shifted(pointer(first), row * step), shifted(pointer(rescored), row * width)
         top, part = (tops[row], parts[row]) if is_turned else (0.0, 0.0)
         for at in range(width):
             out[at] = (scores[at] - (top if is_turned else tops[at])) * sharpness

@@ -19,7 +19,7 @@ from ..inputs.scores import ReadPlan, Scores
 from ..ranking.blocks import HeldBlock
 from ..ranking.contract import NaNScore
 from ..ranking.engine import choose_engine
-from .rescored import Chosen, Formula, Pieces, Rescored, check_number, compiled, sweep, whole_scores
+from .rescored import Chosen, Formula, Rescored, check_number, pieces_of, sweep, whole_scores
 
 _SAMPLED_QUERIES = 16
 
@@ -63,41 +63,40 @@ class _DualSoftmax(Rescored):
         self._sharpness = 1 / temperature
 
     def _formula(self, axis: int, read_plan: ReadPlan, items: Chosen) -> Formula:
-        backend, xp, sharpness = (
-            read_plan.engine.backend,
-            read_plan.engine.backend.xp,
-            self._sharpness,
+        backend, sharpness = read_plan.engine.backend, self._sharpness
+        xp, kernels = backend.xp, backend.kernels
+        highest, sums = self._once_a_call(
+            read_plan, axis, partial(self._softmaxes, 1 - axis, read_plan)
         )
-        found = self._once_a_call(read_plan, axis, lambda: self._softmaxes(1 - axis, read_plan))
-        highest, shares = (backend.asarray(of[items]) for of in (found[0], 1 / found[1]))
+        highest, shares = backend.asarray(highest[items]), backend.asarray(1 / sums[items])
 
         def apply(rows: Array, queries: Chosen) -> Array:
-            if backend.is_compiled:
-                return compiled().weighted(rows, highest, shares, sharpness)
+            if kernels is not None:
+                return kernels.weighted(rows, highest, shares, sharpness)
             weighted = xp.exp((rows - highest) * sharpness) * shares * rows
             return xp.where(rows == -math.inf, rows, weighted)
 
-        return Formula(self._source, apply, is_compiled=backend.is_compiled)
+        return Formula(self._source, apply, has_kernel=True)
 
     def _softmaxes(self, item_axis: int, read_plan: ReadPlan) -> np.ndarray:
-        """For each item, its highest score, and the sum of exp((s − highest) / temperature)."""
+        """(2, items): each one's highest score, and its sum of exp((s − highest) / temperature)."""
         source, backend, sharpness = self._source, read_plan.engine.backend, self._sharpness
-        xp, pieces = backend.xp, Pieces(source, backend, item_axis, backend.is_compiled)
+        xp, kernels = backend.xp, backend.kernels
 
-        def of_rows(rows: Array, first: int) -> np.ndarray:
+        def softmaxes(rows: Array, first: int) -> np.ndarray:
             highest = backend.cast(xp.max(rows, axis=1), "float64")
-            if backend.is_compiled:
-                sums = compiled().exponential_sums(rows, highest, sharpness)
+            if kernels is not None:
+                sums = kernels.exponential_sums(rows, highest, sharpness)
             else:
                 sums = xp.sum(xp.exp((rows - highest[:, None]) * sharpness), axis=1)
-            found = backend.to_numpy(xp.stack([highest, sums]))
-            if (row := first_true(~(found[0] < math.inf))) is not None:
+            on_host = backend.to_numpy(xp.stack([highest, sums]))
+            if (row := first_true(~(on_host[0] < math.inf))) is not None:
                 raise _no_softmax(source, item_axis, first + row, backend.to_numpy(rows[row, :]))
-            return found
+            return on_host
 
         def work(block: HeldBlock, first: int) -> np.ndarray:
-            parts = pieces.of(block.values, first)
-            return np.hstack([of_rows(rows, first + start) for start, _, rows in parts])
+            pieces = pieces_of(backend, block.values, has_kernel=True)
+            return np.hstack([softmaxes(rows, first + start) for start, _, rows in pieces])
 
         return np.hstack(sweep(source, item_axis, read_plan, work))
 
@@ -136,18 +135,18 @@ class _Csls(Rescored):
 
     def _formula(self, axis: int, read_plan: ReadPlan, items: Chosen) -> Formula:
         backend = read_plan.engine.backend
-        of_queries, of_items = (
+        query_means, item_means = (
             self._once_a_call(read_plan, side, partial(self._means, side, read_plan))
             for side in (axis, 1 - axis)
         )
-        of_items = backend.asarray(of_items[items])
+        item_means = backend.asarray(item_means[items])
 
         def apply(rows: Array, queries: Chosen) -> Array:
-            if backend.is_compiled:
-                return compiled().less_both(rows, of_queries[queries], of_items)
-            return 2 * rows - backend.asarray(of_queries[queries, None]) - of_items
+            if backend.kernels is not None:
+                return backend.kernels.less_both(rows, query_means[queries], item_means)
+            return 2 * rows - backend.asarray(query_means[queries, None]) - item_means
 
-        return Formula(self._source, apply, is_compiled=backend.is_compiled)
+        return Formula(self._source, apply, has_kernel=True)
 
     def _means(self, axis: int, read_plan: ReadPlan) -> np.ndarray:
         source, engine = self._source, read_plan.engine._replace(memory=read_plan.memory)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,7 +23,7 @@ from ..metrics.registry import spell_number
 from ..ranking.blocks import Block, HeldBlock
 from ..ranking.engine import Engine
 
-Found = TypeVar("Found")
+Value = TypeVar("Value")
 Chosen = slice | np.ndarray
 
 # The result, and on a GPU, which takes a block at once, the temporaries too.
@@ -38,7 +37,9 @@ class Formula(NamedTuple):
     # Of some of the source's rows, as float64 that it must not write to, and which those are.
     apply: Callable[[Array, Chosen], Array]
     bytes_per_query: int = 0  # beyond a few arrays of a row's size
-    is_compiled: bool = False  # it takes numpy's rows in any float type and layout
+    has_kernel: bool = (
+        False  # with `Backend.kernels`, it takes a block of any float type as it lies
+    )
     takes_blocks: bool = False  # a call has a high fixed cost, so a block is not cut into pieces
     reserved: int = 0  # the bytes that it holds, or takes for any number of rows
 
@@ -83,7 +84,7 @@ class Rescored(Scores):
                     backend.wide_rows(values), self.pick(axis, first, first + count)
                 )
             rescored: Array = None
-            for start, stop, rows in pieces_of(backend, values, formula.is_compiled):
+            for start, stop, rows in pieces_of(backend, values, formula.has_kernel):
                 piece = formula.apply(rows, self.pick(axis, first + start, first + stop))
                 if stop - start == count:
                     return piece
@@ -103,7 +104,7 @@ class Rescored(Scores):
     def __repr__(self) -> str:
         return f"<{self.rescoring} of scores of shape {self.shape}>"
 
-    def _once_a_call(self, read_plan: ReadPlan, key: Hashable, find: Callable[[], Found]) -> Found:
+    def _once_a_call(self, read_plan: ReadPlan, key: Hashable, find: Callable[[], Value]) -> Value:
         """What `find` returns, kept for as long as the engine is the same.
 
         Each call has its own engine. Between calls, the caller may have changed the scores.
@@ -137,13 +138,6 @@ class _Deferred(HeldBlock):
         return replace(self, block=_held(self.block.part(start, stop)), first=self.first + start)
 
 
-def compiled() -> ModuleType:
-    """Imported late, since small inputs never load numba."""
-    from ..kernels import rescore as cpu_rescoring
-
-    return cpu_rescoring
-
-
 def _held(block: Block) -> HeldBlock:
     assert isinstance(block, HeldBlock)
     return block
@@ -155,30 +149,20 @@ def _formula_bytes(backend: Backend, length: int) -> int:
 
 
 def pieces_of(
-    backend: Backend, values: Array, is_compiled: bool
+    backend: Backend, values: Array, has_kernel: bool
 ) -> Iterator[tuple[int, int, Array]]:
     """A block as a formula takes it: ranges of its rows, and their values."""
     count, length = values.shape
-    if is_compiled and type_name(values) in ("float32", "float64"):
+    if has_kernel and backend.kernels is not None and type_name(values) in ("float32", "float64"):
         yield 0, count, backend.asarray(values)
         return
     for start, stop in cut_evenly(count, length, backend.piece_cells):
         yield start, stop, backend.wide_rows(values[start:stop, :])
 
 
-class Pieces:
-    """`pieces_of`, for the blocks of one source."""
-
-    def __init__(self, source: Scores, backend: Backend, axis: int, is_compiled: bool) -> None:
-        self._backend, self._is_compiled = backend, is_compiled
-
-    def of(self, values: Array, first: int) -> Iterator[tuple[int, int, Array]]:
-        return pieces_of(self._backend, values, self._is_compiled)
-
-
 def sweep(
-    source: Scores, axis: int, read_plan: ReadPlan, work: Callable[[HeldBlock, int], Found]
-) -> list[Found]:
+    source: Scores, axis: int, read_plan: ReadPlan, work: Callable[[HeldBlock, int], Value]
+) -> list[Value]:
     """`work` of each block of whole rows and its first query, in order, with a formula's memory."""
     row_bytes = _formula_bytes(read_plan.engine.backend, source.shape[1 - axis])
     return map_blocks(source, axis, read_plan, work, row_bytes)

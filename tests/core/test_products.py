@@ -1,16 +1,22 @@
 """Products of embeddings give the ranks of their exact scores, however they are cut into tiles."""
 
+import itertools
+import signal
+import threading
+import time
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
 import retreval
 from retreval import Embeddings, InputError, Relevance
 from retreval.backends.numpy_backend import NumpyBackend
-from retreval.inputs import tiled_product
+from retreval.inputs import dense, tiled_product
 from retreval.inputs.product import Product
+from tests.engines import ENGINES, TORCH_AS_GPU
 
 SIMILARITIES = ["cosine", "dot", "euclidean"]
 
@@ -78,13 +84,13 @@ def test_an_item_ties_with_its_copy_whatever_the_options(copied_gallery, similar
     queries, items, relevant = copied_gallery
     source = Embeddings(queries, items, similarity)
     pairs = Relevance.from_pairs(np.arange(60), relevant, shape=source.shape)
-    dense = np.arange(len(items)) == relevant[:, None]
+    grades = np.arange(len(items)) == relevant[:, None]
 
     for relevance, others, options in [
         (pairs, [], {"threads": 1}),
         (pairs, [], {"threads": 3, "memory": "3MB"}),
         (pairs, ["mAP"], {"threads": 2}),
-        (dense, ["mAP"], {"memory": "8MB"}),
+        (grades, ["mAP"], {"memory": "8MB"}),
     ]:
         result = retreval.evaluate(
             source, relevance, ["MRR@10", *others], ties="average", kernel=kernel, **options
@@ -127,6 +133,39 @@ def test_tiles_give_the_ranks_of_the_exact_matrix(engine, similarity, dtype, nam
         result = engine.evaluate(source, relevance, names, memory=120_000, **options)
         scores = exact_matrix(queries, items, similarity)
         assert_same_values(result, retreval.evaluate(scores, grades, names, **options), names)
+
+
+@pytest.mark.parametrize("ranker", [*ENGINES[1:2], *ENGINES[-2:-1], TORCH_AS_GPU], ids=str)
+@pytest.mark.parametrize("seed", range(24))
+def test_tiles_rank_any_mix_of_ties_ignored_pairs_and_ids(short_tiles, ranker, seed):
+    random = np.random.default_rng(seed)
+    count, length, dimensions = random.integers([1, 500, 1], [30, 900, 40])
+    similarity = SIMILARITIES[seed % 3]
+    distinct = random.standard_normal((random.choice([2, 40, 2000]), dimensions), np.float32)
+    items = distinct[random.integers(len(distinct), size=length)]
+    queries = items[:count] + random.standard_normal((count, dimensions), np.float32)
+    grades = random.random((count, length)) < random.choice([0, 0.003, 0.003, 0.01], (count, 1))
+    grades[0, 0] = True
+    names = [["nDCG@4", "P@1"], ["MRR"], ["mAP"], ["mAP@R"]][seed % 4]
+    options = {"ties": ["average", "first", "last"][random.integers(3)], "exclude_self": False}
+    relevance, ids = Relevance.from_pairs(*grades.nonzero(), shape=grades.shape), (None, None)
+    scores = exact_matrix(queries, items, similarity)
+    if seed % 5 == 0:
+        ids = np.char.add("q", np.arange(count).astype(str)), random.permutation(length).astype(str)
+        scores = pd.DataFrame(scores, *ids)
+        relevance = {
+            query: dict.fromkeys(ids[1][row].tolist(), 1)
+            for query, row in zip(ids[0].tolist(), grades, strict=True)
+        }
+    elif seed % 5 < 3:
+        ignored = np.eye(count, length, 1, dtype=bool) & ~grades
+        options["ignore"] = Relevance.from_pairs(*ignored.nonzero(), shape=grades.shape)
+
+    source = Embeddings(ranker.put(queries), ranker.put(items), similarity, *ids)
+    memory = int(random.choice([60_000, 400_000]))
+    result = ranker.evaluate(source, relevance, names, memory=memory, **options)
+
+    assert_same_values(result, retreval.evaluate(scores, relevance, names, **options), names)
 
 
 @pytest.mark.parametrize("distinct", [1, 3, 300])
@@ -269,6 +308,20 @@ def test_whole_numbers_are_multiplied_in_float32_where_that_is_exact(highest, dt
     assert np.array_equal(run.scores, -np.sort(-values[:5] @ values[5:].T, axis=1))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("small_product", [0, 10**9])
+def test_equal_cosines_of_signs_tie(monkeypatch, dtype, small_product):
+    monkeypatch.setattr(dense, "_SMALL_PRODUCT", small_product)
+    random = np.random.default_rng(0)
+    queries, items = (random.choice([-1, 1], (count, 48)) for count in (20, 300))
+    grades = random.random((20, 300)) < 0.2
+
+    source = Embeddings(queries.astype(dtype), items.astype(dtype))
+    result = retreval.evaluate(source, grades, "mAP")
+
+    assert_same_values(result, retreval.evaluate(queries @ items.T, grades, "mAP"), ["mAP"])
+
+
 @pytest.mark.parametrize("names", [["recall@5"], ["mAP"]])
 def test_nan_that_is_written_into_the_vectors_later_is_refused(engine, names):
     items = np.random.default_rng(0).standard_normal((900, 4))
@@ -295,6 +348,28 @@ def test_a_shared_product_stays_within_the_budget(kernel, names):
     tracemalloc.stop()
 
     assert peak < 12e6
+
+
+def test_workers_stop_within_a_tile_of_an_interrupt(monkeypatch):
+    matmul, tiles = NumpyBackend.matmul, itertools.count(1)
+
+    def interrupted(backend, left, right, out=None):
+        if left.ndim == 2 and next(tiles) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.002)
+        return matmul(backend, left, right, out)
+
+    monkeypatch.setattr(NumpyBackend, "matmul", interrupted)
+    random = np.random.default_rng(0)
+    source = Embeddings(random.standard_normal((100, 4)), random.standard_normal((100_000, 4)))
+
+    with pytest.raises(KeyboardInterrupt):
+        retreval.top_k(source, 3, memory="1MB", threads=2, kernel="sort")
+    for thread in threading.enumerate():
+        if thread.name.startswith("retreval"):
+            thread.join()
+
+    assert next(tiles) < 500  # a block has over 2,000
 
 
 def test_equal_vectors_are_found_whatever_their_type_and_sign_of_zero():

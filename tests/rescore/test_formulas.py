@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -65,7 +67,12 @@ def test_scores_equal_the_dense_formulas(engine, form, direction):
     }[form]
     scores = scores if direction == "rows" else scores.T
 
-    softened = matrix_of(engine, rescore.dual_softmax(source, 0.5), direction, memory="200kB")
+    softened = matrix_of(
+        engine,
+        rescore.dual_softmax(source, 0.5, accept="negative-scores"),
+        direction,
+        memory="200kB",
+    )
     scaled = matrix_of(engine, rescore.csls(source, k=3), direction, memory="200kB")
 
     assert softened == pytest.approx(dense.dual_softmax(scores, 0.5), rel=1e-9, abs=0)
@@ -233,3 +240,19 @@ def test_what_has_no_value_is_refused(make, message, kernel):
 def test_distances_must_be_negated_first():
     with pytest.raises(InputError, match="negate distances"):
         retreval.evaluate(rescore.csls(-COSINES), RELEVANCE, "mAP", lower_is_better=True)
+
+
+def test_k_reciprocal_with_large_sets_stays_within_the_budget():
+    points = np.random.default_rng(0).standard_normal((1530, 16), np.float32)
+    labels = np.arange(1530) % 30
+    scores = rescore.k_reciprocal(Embeddings(points[:30], points[30:]), k1=40, k2=30)
+    relevance = retreval.Relevance.from_labels(labels[:30], labels[30:])
+    roomy = retreval.evaluate(scores, relevance, "mAP", kernel="sort")
+
+    tracemalloc.start()
+    tight = retreval.evaluate(scores, relevance, "mAP", kernel="sort", memory="7MB", threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert peak < 7e6  # the averaged sets alone take over 12 MB
+    assert tight["mAP"] == pytest.approx(roomy["mAP"])
