@@ -10,8 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ..backends import Array
-from ..backends.budget import cut
-from ..backends.csr import Lists, Segments, bounds_of, joined_bounds
+from ..backends.csr import Lists, Segments, bounds_of, cut, joined_bounds
 from .reductions import Factor, RankedEntries, Reducer, Terms, Weight, derived, unit_weight
 
 Cutoff: TypeAlias = int | Literal["R"] | None

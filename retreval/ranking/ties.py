@@ -117,7 +117,7 @@ def without_ignored(ranking: Ranking, graded: GradedProbes) -> Ranking:
     """The ranking as if the ignored items were not there."""
     if graded.ignored_counts is None or not (ignored := int(graded.ignored_counts.sum())):
         return ranking
-    kept = ranking.size - ignored if ranking.size == graded.probes.size else None
+    kept = ranking.size - ignored if ranking.size == graded.size else None
     return drop_entries(ranking, _is(Kind.IGNORED, ranking, graded), kept)
 
 
