@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..backends.arrays import as_numbers, as_shape
 from ..backends.budget import cut_evenly
 from ..errors import InputError, check_count
 from ..ranking.blocks import MatrixBlock
+from .repeats import BestOfRepeats, takes_best
 from .scores import BlockReader, ReadPlan, Scores
 
 # A float64 block, and as much again for the function's own arrays.
@@ -31,6 +33,8 @@ class BlockScores(Scores):
         item_ids: Likewise, for each column.
         max_cells: The most scores that `function` is asked for at once. By default it is asked
             for as many whole rows, or whole columns, as `memory` allows.
+        repeats: "best" makes one item of the columns that share an id, with their highest score,
+            or their lowest under `lower_is_better`. By default a repeated id is refused.
 
     >>> import numpy as np
     >>> from retreval import BlockScores, evaluate
@@ -51,6 +55,8 @@ class BlockScores(Scores):
         query_ids: Any = None,
         item_ids: Any = None,
         max_cells: int | None = None,
+        *,
+        repeats: Literal["best"] | None = None,
     ) -> None:
         if not callable(function):
             raise InputError(
@@ -59,13 +65,24 @@ class BlockScores(Scores):
             )
         self._function = function
         self.shape = self._whole_shape = as_shape(shape)
-        self.ids = self.with_ids(query_ids, item_ids).ids
         self._max_cells = math.inf if max_cells is None else check_count("max_cells", max_cells)
+        self._documents: BestOfRepeats | None = None
+        if takes_best(repeats):
+            self._documents = BestOfRepeats(copy(self), item_ids)
+            self.shape, self.ids, item_ids = self._documents.shape, self._documents.ids, None
+        self.ids = self.with_ids(query_ids, item_ids).ids
 
     def sample(self) -> Array:
         return self._function(slice(0, 1), slice(0, 1))
 
+    def place(self, axis: int, query: int, item: int) -> str:
+        if self._documents is not None:
+            return self._documents.select(*self.picks).place(axis, query, item)
+        return super().place(axis, query, item)
+
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
+        if self._documents is not None:
+            return self._documents.select(*self.picks).reader(axis, read_plan)
         backend, length = read_plan.engine.backend, self._whole_shape[1 - axis]
         is_plain = self._max_cells == math.inf and all(picked is None for picked in self.picks)
 

@@ -1,0 +1,251 @@
+"""MaxSim, or late interaction: the sum over a query's tokens of the best product with an item's.
+
+The tokens of a few queries and a few items make a *tile* of products, which is reduced to scores
+while it is in the cache. How a product rounds depends on its tile's shape. So the tiles lie on a
+grid that the tokens alone decide, and equal sets are scored only once.
+"""
+
+from __future__ import annotations
+
+import math
+from contextlib import nullcontext
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends import HOST, Array
+from ..backends.csr import bounds_of
+from ..backends.threads import one_blas_thread, run_steps
+from ..errors import InputError
+from ..ranking.blocks import MatrixBlock
+from .repeats import best_of_segments, spans_within
+from .scores import BlockReader, ReadPlan
+from .token_sets import TokenSets, as_token_sets
+from .vectors import Vectors
+
+# A tile's query tokens and item tokens. The first fits a CPU's cache, and the second fills a GPU.
+_SMALL_TILE, _LARGE_TILE = (576, 1152), (2048, 16384)
+# Up to this many multiplications, float64 costs nothing that anybody would notice.
+_SMALL_PRODUCT = 2**26
+_STEPS_A_THREAD = 4
+
+
+class MaxSimVectors(Vectors):
+    """A set of token vectors for each query and each item."""
+
+    holds_rows = True
+    sides: tuple[np.ndarray, np.ndarray]  # (count, 1): a number that only equal sets share
+
+    def __init__(self, queries: Any, items: Any) -> None:
+        self.one_set = items is None
+        query_sets = as_token_sets("queries", queries)
+        item_sets = query_sets if self.one_set else as_token_sets("items", items)
+        if query_sets.dimensions != item_sets.dimensions:
+            raise InputError(
+                f"The tokens of queries have {query_sets.dimensions:,} dimensions and those of "
+                f"items {item_sets.dimensions:,}, but both must have as many."
+            )
+        self.sets = (query_sets, item_sets)
+        self.shape = (len(query_sets), len(item_sets))
+        self.ids = (query_sets.ids, item_sets.ids)
+        self.score_type = _score_type(query_sets, item_sets)
+        numbers = _number_sets(self.sets[:1] if self.one_set else self.sets)
+        self.sides = (numbers[0][:, None], numbers[-1][:, None])
+
+    def sample(self) -> Array:
+        samples = [sets.sample for sets in self.sets]
+        return next((sample for sample in samples if not HOST.reads(sample)), samples[1])
+
+    def explain_nan(self) -> None:
+        for sets in self.sets:
+            sets.measure()
+
+    def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
+        grid = _Grid(self, axis, read_plan)
+        # A strip is copied, to put its columns in order.
+        row_bytes = 2 * np.dtype(self.score_type).itemsize * self.shape[1 - axis]
+        return BlockReader(grid.read, row_bytes, in_threads=False, reserved=read_plan.memory // 2)
+
+
+def _score_type(queries: TokenSets, items: TokenSets) -> str:
+    """float32 if it holds every sum, and holds those of whole numbers exactly."""
+    greatest = queries.peak * items.peak * queries.dimensions * int(queries.sizes.max())
+    if greatest > 1e308:
+        raise InputError(
+            f"The embeddings hold values of up to {max(queries.peak, items.peak):g}, so their "
+            "products are beyond the range of float64, 1e308. Scale them down."
+        )
+    has_floats = any("float" in name for name in queries.number_types | items.number_types)
+    fits = 1e-20 < greatest < (1e38 if has_floats else 2**24)
+    return "float32" if fits and queries.is_narrow and items.is_narrow else "float64"
+
+
+def _number_sets(sides: tuple[TokenSets, ...]) -> list[np.ndarray]:
+    """For each side, a number for each set, which it shares with the sets of the same tokens."""
+    keys = np.concatenate([sets.keys for sets in sides])
+    _, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    starts = [len(sides[0])] if len(sides) > 1 else []
+    numbers = np.split(np.arange(keys.size), starts)
+    number_of: dict[bytes, int] = {}
+    for side, is_alike in enumerate(np.split(counts[groups] > 1, starts)):
+        alike = np.flatnonzero(is_alike)
+        for at, digest in zip(alike.tolist(), sides[side].digests(alike), strict=True):
+            numbers[side][at] = number_of.setdefault(digest, numbers[side][at])
+    return numbers
+
+
+class _Line(NamedTuple):
+    """One side of the grid: its sets in the order in which they are multiplied, cut into tiles."""
+
+    sets: np.ndarray  # (distinct,): their numbers in the `TokenSets`
+    spans: list[tuple[int, int]]  # each tile's range of `sets`
+    places: np.ndarray  # (selected,): where each query or item stands in `sets`
+
+
+class _Group(NamedTuple):
+    """One side of a tile."""
+
+    span: slice  # of its `_Line`
+    sizes: np.ndarray  # (sets,): how many tokens each has
+    tokens: Array  # (tokens, dimensions), ready to multiply
+    ends: Array  # (sets,): where each one's tokens end, beside them
+
+
+class _Grid:
+    """Reads whole rows along `axis`, tile by tile."""
+
+    def __init__(self, vectors: MaxSimVectors, axis: int, read_plan: ReadPlan) -> None:
+        engine, memory = read_plan.engine, read_plan.memory
+        self._vectors, self._axis = vectors, axis
+        self._backend = HOST if engine.backend.has_cheap_reads else engine.backend
+        dimensions = vectors.sets[0].dimensions
+        work = dimensions * math.prod(int(sets.sizes.sum()) for sets in vectors.sets)
+        self._product_type = "float64" if work <= _SMALL_PRODUCT else vectors.score_type
+        value_bytes = np.dtype(self._product_type).itemsize
+
+        is_roomy = 8 * value_bytes * math.prod(_LARGE_TILE) <= memory
+        self._tile = _LARGE_TILE if self._backend.on_gpu and is_roomy else _SMALL_TILE
+        tile_bytes = value_bytes * (math.prod(self._tile) + 3 * sum(self._tile) * dimensions)
+        # Only the caller's thread may download tokens.
+        most_threads = memory // 3 // tile_bytes if self._backend.reads(vectors.sample()) else 1
+        self._threads = max(1, min(engine.threads, most_threads))
+        self._held_tokens = memory // 8 // (value_bytes * dimensions)
+        # BLAS splits a product among its threads, which may round it differently. An engine of
+        # another library has no threads of its own to take their place.
+        self._limits_blas = engine.backend.xp is HOST.xp
+
+        self._strip_line, self._row_line = self._line(axis), self._line(1 - axis)
+        self._strip_starts = np.array([start for start, _ in self._strip_line.spans])
+
+    def read(self, start: int, stop: int) -> MatrixBlock:
+        """The scores of a range of queries. The tiles at its ends are multiplied whole."""
+        backend, xp, line = self._backend, self._backend.xp, self._strip_line
+        first, last = self._strip_starts.searchsorted([start, stop - 1], "right") - 1
+        spans = line.spans[first : last + 1]
+        # Each tile's wanted rows stand together, in the order of the queries.
+        rows = [np.arange(max(low, start), min(high, stop)) for low, high in spans]
+        scores = xp.empty(
+            (stop - start, self._row_line.sets.size),
+            dtype=getattr(xp, self._vectors.score_type),
+            device=backend.device,
+        )
+        sizes = self._vectors.sets[self._axis].sizes
+        tokens = np.array([sizes[line.sets[low:high]].sum() for low, high in spans])
+        with one_blas_thread() if self._limits_blas else nullcontext():
+            for low, high in spans_within(tokens, self._held_tokens):
+                held = [
+                    _Held(
+                        group=self._group(self._axis, line, span),
+                        wanted=backend.asarray(line.places[queries] - span[0]),
+                        rows=slice(int(queries[0]) - start, int(queries[-1]) + 1 - start),
+                    )
+                    for span, queries in zip(spans[low:high], rows[low:high], strict=True)
+                ]
+                self._sweep(held, scores)
+                del held  # freed before the next are gathered
+        return MatrixBlock(xp.take(scores, backend.asarray(self._row_line.places), axis=1))
+
+    def _line(self, side: int) -> _Line:
+        """The sets of a side, with those of one size next to each other, to be reduced at once."""
+        vectors, picked = self._vectors, self._vectors.picks[side]
+        sets = np.arange(vectors.shape[side]) if picked is None else picked
+        sizes = vectors.sets[side].sizes[sets]
+        if side == self._axis:
+            # Strips are ranges of queries, so these move only within their tile.
+            spans = spans_within(sizes, self._tile[side])
+            tiles = np.arange(len(spans)).repeat([stop - start for start, stop in spans])
+            order = np.lexsort((sizes, tiles))
+            return _Line(sets[order], spans, np.argsort(order))
+        numbers = vectors.sides[side][sets, 0]
+        _, distinct, copies = np.unique(numbers, return_index=True, return_inverse=True)
+        by_size = np.argsort(sizes[distinct], kind="stable")
+        order = distinct[by_size]
+        spans = spans_within(sizes[order], self._tile[side])
+        return _Line(sets[order], spans, np.argsort(by_size)[copies])
+
+    def _group(self, side: int, line: _Line, span: tuple[int, int]) -> _Group:
+        backend, token_sets = self._backend, self._vectors.sets[side]
+        sets = line.sets[slice(*span)]
+        sizes = token_sets.sizes[sets]
+        tokens = backend.cast(backend.asarray(token_sets.gather(sets)), self._product_type)
+        return _Group(slice(*span), sizes, tokens, backend.asarray(bounds_of(sizes)[1:]))
+
+    def _sweep(self, held: list[_Held], scores: Array) -> None:
+        """Fill the rows of these groups, against all of the other side."""
+        spans = self._row_line.spans
+        shares = 1
+        if self._threads > 1:
+            shares = min(len(held), math.ceil(_STEPS_A_THREAD * self._threads / len(spans)))
+        steps = [
+            partial(self._step, span, held[share::shares], scores)
+            for span in spans
+            for share in range(shares)
+        ]
+        run_steps(steps, min(self._threads, len(steps)))
+
+    def _step(self, span: tuple[int, int], held: list[_Held], scores: Array) -> None:
+        backend, others = self._backend, self._group(1 - self._axis, self._row_line, span)
+        for group, wanted, rows in held:
+            if self._axis:
+                tile = self._scores(queries=others, items=group)
+            else:
+                tile = self._scores(queries=group, items=others).T
+            tile = backend.xp.take(tile, wanted, axis=0)
+            scores[rows, others.span] = backend.cast(tile, self._vectors.score_type)
+
+    def _scores(self, queries: _Group, items: _Group) -> Array:
+        """The float64 scores of one tile; (items, queries)."""
+        backend, xp = self._backend, self._backend.xp
+        parts = [self._maxima(part, items) for part in _parts(queries.tokens, self._tile[0])]
+        maxima = backend.cast(parts[0] if len(parts) == 1 else xp.concat(parts, axis=1), "float64")
+        count, width = maxima.shape
+        ends = backend.flat(backend.arange(count)[:, None] * width + queries.ends)
+        offsets = xp.concat([backend.constant(0, "int64"), ends])
+        return xp.reshape(backend.segment_sum(backend.flat(maxima), offsets), (count, -1))
+
+    def _maxima(self, query_tokens: Array, items: _Group) -> Array:
+        """Each item's best product with each of these tokens; (items, tokens)."""
+        backend, xp = self._backend, self._backend.xp
+        if items.sizes.size > 1:
+            products = backend.matmul(items.tokens, query_tokens.T)
+            return best_of_segments(backend, products, items.sizes)
+        maxima = (
+            xp.max(backend.matmul(part, query_tokens.T), axis=0, keepdims=True)
+            for part in _parts(items.tokens, self._tile[1])
+        )
+        return reduce(xp.maximum, maxima)
+
+
+class _Held(NamedTuple):
+    """A group of a strip's queries."""
+
+    group: _Group
+    wanted: Array  # which of its sets are in the strip, in the strip's order
+    rows: slice  # where those stand in the strip
+
+
+def _parts(tokens: Array, limit: int) -> list[Array]:
+    """Views of at most `limit` tokens. Only a set that is larger than a tile has several."""
+    count = tokens.shape[0]
+    return [tokens[start : min(start + limit, count), :] for start in range(0, count, limit)]
