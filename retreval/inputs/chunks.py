@@ -232,7 +232,11 @@ class _StripCounter:
             raise NaNScore(self._first_query + queries[is_nan.argmax()], items[is_nan.argmax()])
         probes = self._entries[slots, queries]
         is_equal = exact == counts.scores[probes]
-        outcomes = (exact > counts.scores[probes], is_equal, is_equal & (items < counts.items[probes]))
+        outcomes = (
+            exact > counts.scores[probes],
+            is_equal,
+            is_equal & (items < counts.items[probes]),
+        )
         for column, outcome in enumerate(outcomes):
             counts.counts[:, column] += np.bincount(probes[outcome], minlength=counts.items.size)
         self._listed = 0

@@ -54,6 +54,7 @@ def is_sparse(given: Any) -> bool:
 class SparseVectors(Vectors):
     """One sparse vector for each query and each item. Either side may be given dense."""
 
+    holds_rows = True
     sides: tuple[np.ndarray, np.ndarray]  # (count, 1): a number that a query and its equals share
 
     def __init__(self, queries: Any, items: Any, similarity: Similarity) -> None:
@@ -70,7 +71,7 @@ class SparseVectors(Vectors):
         self._given, ids = {}, []
         for argument, vectors in given.items():
             values, (row_ids, _) = split_ids(argument, vectors)
-            self._given[argument] = _as_csr(argument, values)
+            self._given[argument] = as_csr(argument, values)
             ids.append(row_ids)
         first, second = self._matrices
         if first.shape[1] != second.shape[1]:
@@ -158,7 +159,7 @@ def _csr(values: np.ndarray, indices: np.ndarray, offsets: np.ndarray, width: in
     return csr_array((values, indices, offsets), shape=(offsets.size - 1, width))
 
 
-def _as_csr(argument: str, values: Any) -> csr_array:
+def as_csr(argument: str, values: Any) -> csr_array:
     """Any matrix with each row's terms ascending, distinct and not 0; uncopied if it is so."""
     from scipy.sparse import csr_array
 
@@ -272,9 +273,7 @@ class _Index:
         rows.indptr = items.indptr[start : stop + 1] - items.indptr[start]
         self._postings[start] = rows.tocsc()
 
-    def scores(
-        self, queries: csr_array, order: np.ndarray | None, is_compiled: bool
-    ) -> np.ndarray:
+    def scores(self, queries: csr_array, order: np.ndarray | None, is_compiled: bool) -> np.ndarray:
         """The dense scores of these queries, with the items in this order or else in their own."""
         scores = np.zeros((queries.shape[0], self.length), queries.dtype)
         if not is_compiled:

@@ -139,7 +139,9 @@ class _Padded(TokenSets):
     def __init__(self, argument: str, values: Array) -> None:
         shape = tuple(values.shape)
         if len(shape) != 3 or 0 in shape:
-            fix = f" With one vector each, pass {argument}[:, None]. For a single set, [{argument}]."
+            fix = (
+                f" With one vector each, pass {argument}[:, None]. For a single set, [{argument}]."
+            )
             raise InputError(
                 f"{argument} has shape {shape}, but MaxSim takes (count, tokens, dimensions), "
                 "padded with zeros",

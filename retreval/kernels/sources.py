@@ -43,7 +43,9 @@ def best_of_members(
     return None if has_nan else best
 
 
-def best_of_row_segments(scores: np.ndarray, sizes: np.ndarray, lower_is_better: bool) -> np.ndarray:
+def best_of_row_segments(
+    scores: np.ndarray, sizes: np.ndarray, lower_is_better: bool
+) -> np.ndarray:
     """Column by column, the best of each segment of `sizes` dense rows. NaN wins."""
     best = np.empty((sizes.size, scores.shape[1]), scores.dtype)
     first, step, _, _ = rows_of(scores)

@@ -9,25 +9,60 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from scipy import sparse
 
-from ..backends import Array, choose_backend
-from ..backends.arrays import as_numbers, library_of, to_numpy, type_name
+from ..backends import HOST, Array, choose_backend
+from ..backends.arrays import (
+    as_matrix,
+    as_numbers,
+    is_scipy_sparse,
+    library_of,
+    to_numpy,
+    type_name,
+)
+from ..backends.csr import Segments, bounds_of
+from ..choices import Similarity
 from ..errors import InputError
 from ..inputs.label_values import as_labels
+from ..inputs.sparse import as_csr, is_sparse
+from ..inputs.token_sets import as_token_sets
 
 _WORD = 8  # every part starts at a multiple, so that it can be viewed in its own type
+_CSR_PARTS = ("data", "indices", "indptr", "shape")
 
 
 class Batch(NamedTuple):
     """What one `update` leaves."""
 
     facts: dict[str, Any]  # plain data
-    columns: dict[str, Any]  # arrays, or lists of text, with one entry for each row of the batch
+    # One entry for each row of the batch: arrays, lists of text, sparse matrices or `TokenRows`.
+    columns: dict[str, Any]
+
+
+@dataclass(eq=False)
+class TokenRows:
+    """A column with a set of token vectors in each row, without padding."""
+
+    tokens: Array  # (tokens, dimensions), row after row
+    sizes: np.ndarray  # (rows,): how many tokens each has
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.sizes.size, self.tokens.shape[1]
+
+    def __getitem__(self, rows: slice | np.ndarray) -> TokenRows:
+        sizes, starts = self.sizes[rows], bounds_of(self.sizes)[:-1][rows]
+        return TokenRows(self.tokens[Segments(HOST, bounds_of(sizes)).counting_from(starts)], sizes)
+
+    def as_list(self) -> list[Array]:
+        """Return each row's tokens, as a view."""
+        return [self.tokens[start:stop] for start, stop in pairwise(bounds_of(self.sizes).tolist())]
 
 
 def packed(batch: Batch, device: torch.device) -> torch.Tensor:
@@ -37,7 +72,7 @@ def packed(batch: Batch, device: torch.device) -> torch.Tensor:
         name: column
         if library_of(column) == "torch"
         else choose_backend(None, "torch", "cpu").asarray(column)
-        for name, column in batch.columns.items()
+        for name, column in _as_arrays(batch.columns).items()
         if name not in texts and column is not None
     }
     layout = {name: (type_name(column), list(column.shape)) for name, column in tensors.items()}
@@ -68,7 +103,35 @@ def unpacked(state: torch.Tensor | Iterable[torch.Tensor]) -> Iterator[Batch]:
                 size = math.prod(shape) * dtype.itemsize
                 columns[name] = records[at : at + size].view(dtype).view(shape)
                 at += _rounded(size)
-            yield Batch(facts, columns)
+            yield Batch(facts, _from_arrays(columns))
+
+
+def _as_arrays(columns: dict[str, Any]) -> dict[str, Any]:
+    """Return the columns, with each one that is made of several arrays as "name/part"."""
+    arrays = {}
+    for name, column in columns.items():
+        if isinstance(column, TokenRows):
+            arrays |= {f"{name}/tokens": column.tokens, f"{name}/sizes": column.sizes}
+        elif is_scipy_sparse(column):
+            arrays |= {f"{name}/{part}": np.asarray(getattr(column, part)) for part in _CSR_PARTS}
+        else:
+            arrays[name] = column
+    return arrays
+
+
+def _from_arrays(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Undo `_as_arrays`."""
+    columns = {}
+    for path, array in arrays.items():
+        name, _, part = path.partition("/")
+        if part == "tokens":
+            columns[name] = TokenRows(array, to_numpy(arrays[f"{name}/sizes"]))
+        elif part == "data":
+            *parts, shape = (to_numpy(arrays[f"{name}/{part}"]) for part in _CSR_PARTS)
+            columns[name] = sparse.csr_array(tuple(parts), tuple(shape.tolist()))
+        elif not part:
+            columns[name] = array
+    return columns
 
 
 def joined(batches: Sequence[Batch]) -> dict[str, Any]:
@@ -90,7 +153,7 @@ def joined(batches: Sequence[Batch]) -> dict[str, Any]:
         name: _concatenated([batch.columns[name] for batch in batches])
         for name in batches[0].columns
     }
-    count = len(next(iter(columns.values())))
+    count = _row_count(columns)
     positions = None
     if "positions" in columns:
         positions, rows = np.unique(to_numpy(columns.pop("positions")), return_index=True)
@@ -110,7 +173,7 @@ def _padding(batches: Sequence[Batch], columns: dict[str, Any]) -> list[int]:
     sizes: dict[int, int] = {}
     for batch in batches:
         process = batch.facts["process"]
-        sizes[process] = sizes.get(process, 0) + len(next(iter(batch.columns.values())))
+        sizes[process] = sizes.get(process, 0) + _row_count(batch.columns)
     bounds = np.cumsum([0, *sizes.values()]).tolist()
     shards = [range(start, stop) for start, stop in pairwise(bounds)]
     are_even = len(set(sizes.values())) == 1
@@ -136,8 +199,10 @@ def _padding(batches: Sequence[Batch], columns: dict[str, Any]) -> list[int]:
 
 def _are_equal(columns: dict[str, Any], rows: range, other_rows: range) -> bool:
     for column in columns.values():
-        ours = to_numpy(column[rows.start : rows.stop])
-        theirs = to_numpy(column[other_rows.start : other_rows.stop])
+        ours = _on_host(column[rows.start : rows.stop])
+        theirs = _on_host(column[other_rows.start : other_rows.stop])
+        if ours.shape != theirs.shape:
+            return False
         if ours.dtype.kind != "f":
             is_equal = np.array_equal(ours, theirs)
         else:  # a model's last bits depend on the batch around a sample
@@ -146,6 +211,28 @@ def _are_equal(columns: dict[str, Any], rows: range, other_rows: range) -> bool:
         if not is_equal:
             return False
     return True
+
+
+def _on_host(column: Any) -> np.ndarray:
+    if is_scipy_sparse(column):
+        return column.toarray()
+    return to_numpy(column.tokens if isinstance(column, TokenRows) else column)
+
+
+def _row_count(columns: dict[str, Any]) -> int:
+    column = next(iter(columns.values()))
+    return len(column) if isinstance(column, list) else column.shape[0]
+
+
+def vectors_of(name: str, values: Any, similarity: Similarity) -> Any:
+    """Return a batch of embeddings as a column, whose shape is (rows, dimensions)."""
+    _refuse_pandas(name, values)
+    if is_sparse(values):
+        return as_csr(name, values)
+    if similarity != "maxsim":
+        return as_matrix(name, values, "(count, dimensions)")
+    sets = as_token_sets(name, values)
+    return TokenRows(sets.gather(np.arange(len(sets))), sets.sizes)
 
 
 def numbers_of(name: str, values: Any) -> Array:
@@ -188,13 +275,21 @@ def _refuse_pandas(name: str, values: Any) -> None:
 def _concatenated(parts: list[Any]) -> Any:
     if isinstance(parts[0], list):
         return np.array([text for part in parts for text in part], dtype=object)
+    if isinstance(parts[0], TokenRows):
+        tokens = _concatenated([part.tokens for part in parts])
+        return TokenRows(tokens, np.concatenate([part.sizes for part in parts]))
+    if is_scipy_sparse(parts[0]):
+        return sparse.vstack(parts, format="csr")
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 def _row_shape(column: Any) -> str:
     if isinstance(column, list):
         return " as text"
-    return f" of {' × '.join(map(str, column.shape[1:]))} columns" * (column.ndim > 1)
+    if len(column.shape) == 1:
+        return ""
+    kind = "sparse columns" if is_scipy_sparse(column) else "columns"
+    return f" of {' × '.join(map(str, column.shape[1:]))} {kind}"
 
 
 def _rounded(size: int) -> int:

@@ -28,7 +28,17 @@ from ..inputs.relevance import Relevance
 from ..metrics import Metric
 from ..protocols import PROTOCOLS, Settings
 from ..results.result import Result
-from .batches import Batch, joined, labels_of, numbers_of, packed, positions_of, unpacked
+from .batches import (
+    Batch,
+    TokenRows,
+    joined,
+    labels_of,
+    numbers_of,
+    packed,
+    positions_of,
+    unpacked,
+    vectors_of,
+)
 
 _FOR_TORCHMETRICS = {
     "compute_on_cpu",
@@ -109,7 +119,11 @@ class Accumulating(torchmetrics.Metric):
         return self
 
     def _keep(self, facts: dict[str, Any], **columns: Any) -> None:
-        cards = [device for device in map(device_of, columns.values()) if "cuda" in device]
+        arrays = (
+            column.tokens if isinstance(column, TokenRows) else column
+            for column in columns.values()
+        )
+        cards = [device for device in map(device_of, arrays) if "cuda" in device]
         if cards and self.device.type == "cpu":
             self.to(cards[0])  # or the batches would be evaluated on the CPU
         batch = Batch({**facts, "process": _process() or 0}, columns)
@@ -165,6 +179,10 @@ def _checked_mask(ignore: Any) -> Any:
             "one row for every query."
         )
     return mask
+
+
+def _is_empty(batch: Any) -> bool:
+    return not batch if isinstance(batch, list | tuple) else np.shape(batch)[:1] == (0,)
 
 
 def _squeezed(shape: tuple[int, ...]) -> list[int]:
@@ -340,6 +358,7 @@ class EmbeddingMetrics(Accumulating):
     Args:
         metrics: As in `evaluate`. By default, the protocol's.
         similarity: As in `Embeddings`. The default is "cosine".
+        packed: As in `Embeddings`. The default is False.
         **options: Other keywords of `evaluate`, or of `torchmetrics.Metric`, with their defaults.
 
     Example:
@@ -354,10 +373,15 @@ class EmbeddingMetrics(Accumulating):
         self,
         metrics: str | Iterable[str | Metric] | None = None,
         similarity: Similarity = "cosine",
+        *,
+        packed: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(metrics, options)
         self._similarity = check_choice("similarity", similarity, SIMILARITIES)
+        self._is_packed = check_switch("packed", packed)
+        if self._is_packed:  # a wrong similarity is better found now than after the first epoch
+            Embeddings(np.zeros((1, 1), np.uint8), None, self._similarity, packed=True)
 
     def update(
         self, queries: Any, items: Any = None, labels: Any = None, positions: Any = None
@@ -365,7 +389,8 @@ class EmbeddingMetrics(Accumulating):
         """Add one batch.
 
         Args:
-            queries: One vector a row.
+            queries: One vector a row, dense or sparse. Under "maxsim", a list of arrays or a padded
+                one; batches may differ in their numbers of tokens.
             items: As many vectors. Row i matches row i of `queries`. Without them, the queries are
                 the items, and none is ranked against itself.
             labels: A label for each row. Rows of equal label match.
@@ -376,12 +401,12 @@ class EmbeddingMetrics(Accumulating):
                 "Nothing says what is relevant. Pass items, whose row i matches row i of queries, "
                 "or labels=."
             )
-        queries = numbers_of("queries", queries)
-        if queries.shape[:1] == (0,):
+        if _is_empty(queries):
             self._keep_nothing()
             return
-        shape = tuple(as_matrix("queries", queries, "(count, dimensions)").shape)
-        items = None if items is None else numbers_of("items", items)
+        queries = vectors_of("queries", queries, self._similarity)
+        items = None if items is None else vectors_of("items", items, self._similarity)
+        shape = tuple(queries.shape)
         if items is not None and tuple(items.shape) != shape:
             raise InputError(
                 f"queries has shape {shape} and items {tuple(items.shape)}, but row i of one goes "
@@ -396,7 +421,10 @@ class EmbeddingMetrics(Accumulating):
     def _result(self, batches: list[Batch]) -> Result:
         columns = joined(batches)
         queries, items = columns["queries"], columns.get("items")
-        labels = columns.get("labels", np.arange(len(queries)))
+        labels = columns.get("labels", np.arange(queries.shape[0]))
+        queries, items = (
+            side.as_list() if isinstance(side, TokenRows) else side for side in (queries, items)
+        )
         relevance = Relevance.from_labels(labels, None if items is None else labels)
         positions = columns.get("positions")
         mask = self._masked_rows(positions)
@@ -405,7 +433,7 @@ class EmbeddingMetrics(Accumulating):
             mask = mask[:, need_positions(subject, positions, mask.shape[1])]
         asked = self._options.exclude_self
         return self._evaluate(
-            Embeddings(queries, items, self._similarity),
+            Embeddings(queries, items, self._similarity, packed=self._is_packed),
             relevance,
             ignore=mask,
             exclude_self=items is None if asked is None else asked,
