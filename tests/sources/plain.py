@@ -9,7 +9,7 @@ import retreval
 from retreval import BlockScores, Embeddings
 
 QUERIES, ITEMS = 14, 90
-METRICS = ["mAP", "nDCG@5", "MRR", "R@3"]
+METRICS = ["mAP", "nDCG@5", "MRR", "recall@3"]
 
 
 def maxsim(queries, items):

@@ -1,4 +1,4 @@
-"""Token sets, sparse vectors and chunks give the values of their matrices, however they are used."""
+"""Token sets, sparse vectors and chunks give their matrices' values, however they are used."""
 
 import tracemalloc
 
@@ -35,7 +35,7 @@ def labelled(matrix):
 
 def check_values(source, engine, memory):
     for metrics in (METRICS, ["nDCG@2"], ["MRR"]):
-        options = {"directions": "both", "ignore": MASK if metrics is METRICS else None}
+        options = {"direction": "both", "ignore": MASK if metrics is METRICS else None}
         expected = retreval.evaluate(source.matrix, GRADES, metrics, **options)
 
         result = engine.evaluate(source.scores(), GRADES, metrics, memory=memory, **options)
@@ -145,7 +145,7 @@ def test_the_memory_budget_holds(kind, kernel):
         sides = [random.standard_normal((size, 16), np.float32) for size in (count, 2 * length)]
         scores = Embeddings(*sides, item_ids=np.arange(2 * length) % length, repeats="best")
     relevance = retreval.Relevance.from_lists(random.integers(length, size=count), length)
-    options = {"memory": memory, "kernel": kernel, "directions": "both"}
+    options = {"memory": memory, "kernel": kernel, "direction": "both"}
     retreval.evaluate(scores, relevance, "mAP", **options)  # loads the kernels
 
     tracemalloc.start()

@@ -84,7 +84,7 @@ def test_across_many_tiles_equal_sets_tie_and_neither_memory_nor_threads_move_a_
 
 def test_one_set_against_itself_is_not_taken_to_be_symmetric():
     labels = retreval.Relevance.from_labels(np.arange(9) % 3)
-    options = {"directions": "both", "exclude_self": True}
+    options = {"direction": "both", "exclude_self": True}
     expected = retreval.evaluate(maxsim(ITEMS, ITEMS), labels, "mAP", **options)
 
     result = retreval.evaluate(Embeddings(ITEMS, similarity="maxsim"), labels, "mAP", **options)

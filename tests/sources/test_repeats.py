@@ -48,7 +48,7 @@ def test_the_best_distance_is_the_lowest(engine, dtype):
     random = np.random.default_rng(0)
     owners, distances = random.permutation(40) % 12, random.integers(99, size=(6, 40)).astype(dtype)
     grades, matrix = random.random((6, 12)) < 0.3, best_of(distances, owners, np.min)
-    options = {"lower_is_better": True, "directions": "both"}
+    options = {"lower_is_better": True, "direction": "both"}
     scores = from_matrix(distances, owners, max_cells=25)
 
     result = engine.evaluate(scores, grades, "mAP", **options)
@@ -65,7 +65,7 @@ def test_a_chunk_of_nan_is_not_hidden_by_a_better_one(engine, direction):
     scores = from_matrix(np.array([[0.9, 0.1, np.nan, 0.2]] * 2), list("abab"))
 
     with pytest.raises(InputError, match="NaN at row 0, in a column of the id 'a'"):
-        engine.evaluate(scores, np.eye(2), "MRR", directions=direction)
+        engine.evaluate(scores, np.eye(2), "MRR", direction=direction)
 
 
 def check_tiles(engine, similarity, monkeypatch):
