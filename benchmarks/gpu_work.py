@@ -18,7 +18,7 @@ from . import data
 
 
 class Work(NamedTuple):
-    ours: Callable  # takes `kernel` and `backend`; returns a list of values
+    ours: Callable  # takes `kernel`; returns a list of values
     by_hand: Callable  # returns the same list
 
 

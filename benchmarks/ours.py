@@ -68,6 +68,12 @@ def on_gpu(data, library, kernel):
     return lambda: figures_of(retreval.evaluate(scores, data.relevance, data.metrics, **options))
 
 
+def on_gpu_work(work, kernel):
+    """One of `gpu_work.WORK`. "auto" counts only once `retreval info` has proven the kernel."""
+    need_gpu(*["cupy"] * (kernel == "count"))
+    return lambda: dict(enumerate(work.ours(kernel=kernel)))
+
+
 def through_compat(data):
     functions, grades = {"graded_mAP": compat.get_mAP, "nDCG@R": compat.get_nDCG}, data.grades
     return lambda: {

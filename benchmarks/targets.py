@@ -2,10 +2,12 @@
 
 from operator import ge, le
 
+from .gpu_work import WORK
 from .workloads import (
     COUNT,
     FAISS,
     FLAT,
+    HAND_WRITTEN,
     NUMPY,
     PRODUCT,
     RETREVAL,
@@ -153,7 +155,16 @@ def targets(measured):
             " s",
         ),
         ("GPU: ahead of a torch sort", ratio("gpu", TORCH, _GPU_COUNT), ge, 5, "×"),
-        ("GPU: nDCG@10 ahead of torch.topk", ratio("gpu: top ten", TOPK, _GPU_COUNT), ge, 1, "×"),
+        *(
+            (
+                f"GPU, {name}: the default ahead of hand-written torch",
+                ratio(f"gpu: {name}", HAND_WRITTEN),
+                ge,
+                3 if name == "EPIC" else 1,
+                "×",
+            )
+            for name in WORK
+        ),
         ("GPU: memory", megabytes("gpu", _GPU_COUNT), le, 300, " MB"),
     ]
     for what, figure, *rest in listed:

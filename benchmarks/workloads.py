@@ -3,13 +3,13 @@
 from functools import partial
 from typing import NamedTuple
 
-from . import baselines, batches, data, ours, peers, rescoring
+from . import baselines, batches, data, gpu_work, ours, peers, rescoring
 
 RETREVAL = "retreval"
 SCRIPT, NUMPY, TORCH = "published script's passes", "NumPy full sort", "batched torch sort"
 TOPK, FAISS = "torch.topk, cutoffs only", "FAISS's flat search alone"
 PRODUCT, CUTOFFS = "the matrix product alone", "retreval, cutoffs only"
-WHOLE = "whole matrices in NumPy"
+WHOLE, HAND_WRITTEN = "whole matrices in NumPy", "hand-written torch"
 FLAT, RETRIEVAL_MAP = "retreval, flat with indexes", "torchmetrics, flat with indexes"
 SORT, COUNT = 'retreval, kernel="sort"', 'retreval, kernel="count"'
 
@@ -29,6 +29,10 @@ class Workload(NamedTuple):
 def _by_hand_on_gpu(baseline, inputs):
     ours.need_gpu("torch")
     return baseline(inputs, device="cuda")
+
+
+def _hand_written(work):
+    return lambda: dict(enumerate(work.by_hand()))
 
 
 _BY_HAND = {NUMPY: baselines.numpy_sort, TORCH: baselines.torch_sort}
@@ -216,15 +220,20 @@ WORKLOADS = [
             "retreval, on the CPU": ours.evaluate,
         },
     ),
-    Workload(
-        "gpu",
-        "On a GPU: nDCG@10 on EPIC-KITCHENS-100's size and relevance, rows",
-        lambda _: ours.need_gpu("torch") or data.epic_top_ten(),
-        {
-            "retreval, torch, count": partial(ours.on_gpu, library="torch", kernel="count"),
-            TOPK: partial(_by_hand_on_gpu, baselines.torch_topk),
-        },
-        "top ten",
+    *(
+        Workload(
+            "gpu",
+            "On a GPU, beside a few lines of torch: the work that [On a GPU](gpu.md) counts",
+            lambda _, make=make: ours.need_gpu("torch") or make(),
+            {
+                RETREVAL: partial(ours.on_gpu_work, kernel="auto"),
+                COUNT: partial(ours.on_gpu_work, kernel="count"),
+                SORT: partial(ours.on_gpu_work, kernel="sort"),
+                HAND_WRITTEN: _hand_written,
+            },
+            name,
+        )
+        for name, make in gpu_work.WORK.items()
     ),
     Workload(
         "equal-scores",

@@ -1,7 +1,6 @@
 """The budgets of one warm call on a GPU. The counts are exact, so they need no card."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,36 +9,55 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
+SCALE = 0.25
+WORK = ["EPIC", "EPIC, dense grades", "top ten", "retriever", "retriever, MRR", "one set", "top_k"]
 EXTRA_OPERATIONS = 15  # for each metric and direction
 
 
 @pytest.fixture(scope="module")
-def costs(missing_tool):
-    if sys.platform != "linux" or not shutil.which("g++"):
-        missing_tool("g++ on Linux")
-    command = [sys.executable, "-m", "benchmarks.gpu_costs", "--no-times"]
+def costs(build_folder):
+    pytest.importorskip("torch")
+    command = [sys.executable, "-m", "benchmarks.gpu_costs", "--scale", str(SCALE)]
     return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
 
 
-def test_the_count_kernels_budget(costs):
-    found = costs["count"]
+def test_the_counts_of_a_hand_written_top_ten_are_those_of_its_lines(costs):
+    counts, scores_bytes = costs["top ten"]["by hand"], 4 * 2417 * 960
 
-    assert found["operations"] <= 40
-    assert found["waits"] <= 2
-    assert found["uploads"] == 0
-    assert 2 * 9668 * 3842 * 4 <= found["bytes"] <= 10**9
-    assert 0 < found["working_bytes"] <= 300 * 10**6
+    assert (counts["waits"], counts["uploads"]) == (1, 0)
+    # It reads the scores once and the grades once, and the rest is ten columns wide.
+    assert 2 * scores_bytes < counts["bytes"] < 2.1 * scores_bytes
 
 
-def test_the_sort_rankers_budget(costs):
-    assert costs["sort"]["operations"] <= 250
-    assert costs["sort"]["waits"] <= 8
+@pytest.mark.parametrize("kernel", ["count", "sort"])
+@pytest.mark.parametrize("work", WORK)
+def test_no_work_costs_much_more_than_hand_written_torch(costs, work, kernel):
+    counts, by_hand = costs[work][kernel], costs[work]["by hand"]
+
+    assert counts["bytes"] <= 2 * by_hand["bytes"]
+    assert counts["operations"] <= 2 * by_hand["operations"] + 50
+    assert counts["waits"] <= 3
+
+
+def test_the_count_kernels_budget_on_epic(costs):
+    counts, share = costs["EPIC"]["count"], SCALE**2
+
+    assert counts["operations"] <= 40
+    assert counts["waits"] <= 2
+    assert counts["uploads"] == 0
+    assert 2 * 9668 * 3842 * 4 * share <= counts["bytes"] <= 1.2e9 * share
+    assert 0 < counts["working_bytes"] <= 300e6 * share
+
+
+@pytest.mark.parametrize("work", ["retriever", "retriever, MRR"])
+def test_the_count_kernels_bytes_on_a_retriever(costs, work):
+    assert costs[work]["count"]["bytes"] <= 1.5 * costs[work]["by hand"]["bytes"]
 
 
 @pytest.mark.parametrize("kernel", ["count", "sort"])
 @pytest.mark.parametrize("protocol", ["image-text", "metric-learning", "reid", "oxford", "trec"])
 def test_other_protocols_add_few_operations_and_no_wait(costs, kernel, protocol):
-    epic, found = costs[kernel], costs[kernel]["protocols"][protocol]
+    epic, counts = costs["EPIC"][kernel], costs["protocols"][protocol]
 
-    assert found["operations"] <= epic["operations"] + EXTRA_OPERATIONS * found["values"]
-    assert found["waits"] <= epic["waits"]
+    assert counts[kernel]["operations"] <= epic["operations"] + EXTRA_OPERATIONS * counts["values"]
+    assert counts[kernel]["waits"] <= epic["waits"]
