@@ -119,7 +119,7 @@ def waits_do_not_grow_with_the_queries(bench):
         scores, relevance = bench.backend.asarray(scores), Relevance.from_dense(grades)
         for _ in range(2):
             emulated_cupy.waits.clear()
-            retreval.evaluate(scores, relevance, ties="first", kernel="count")
+            retreval.evaluate(scores, relevance, kernel="count")
         waits.append(len(emulated_cupy.waits))
     assert waits == [1, 1], waits
 

@@ -113,7 +113,8 @@ def test_reading_past_the_scores_is_an_overflow(emulate):
         ("better + is_first_span", "better", 0),
         ("running += term", "running += 1", 0),
         ("tie_size[at] > 1", "tie_size[at] > 2", 0),
-        ("double(rank)", "rank + 1.0", 0),
+        ("double(ranks[entry])", "ranks[entry] + 1.0", 0),
+        ("mean = weight / size", "mean = weight", 0),
     ],
 )
 def test_a_wrong_kernel_fails_its_self_check(emulate, edit):

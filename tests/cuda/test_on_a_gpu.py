@@ -1,5 +1,7 @@
 """What only a real card can show. These skip without one."""
 
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 import retreval
 from retreval.backends import choose_backend
 from retreval.backends.devices import gpu_count
+from retreval.cli import info
 from retreval.cli.demo_data import generate
 from retreval.ranking.contract import Probes, Rows
 from retreval.ranking.cuda_self_check import checked_kernels
@@ -73,6 +76,22 @@ def test_the_scenarios_of_the_emulated_card(backend, on_card):
     for names in [(), ("by_hand", "metrics_and_ties", "sources", "nan_is_named")]:
         process = on_card(backend.name, *names)
         assert process.returncode == 0, process.stdout
+
+
+def test_info_proves_the_kernel_and_a_new_process_then_counts(backend):
+    program = (
+        "import retreval; scores, grades = [[0.9, 0.1]], [[1, 0]];"
+        f"print(retreval.evaluate(scores, grades, backend={backend.name!r}, device='cuda').engine)"
+    )
+
+    def default_engine():
+        return subprocess.check_output([sys.executable, "-c", program], text=True).strip()
+
+    assert default_engine() == f"{backend.name}:cuda:0:sort"
+    check = info._prove_in_another_process(backend.name, "cuda:0")
+
+    assert check.status == "ok", check.detail
+    assert default_engine() == f"{backend.name}:cuda:0:count"
 
 
 def test_bfloat16_gradients_and_lazy_negation(torch, on_card):

@@ -26,6 +26,7 @@ result = retreval.evaluate(cupy.asarray([[0.1, 0.9, 0.5]]), [[1, 0, 1]], "mAP")
 assert abs(result["mAP"] - (1 / 2 + 2 / 3) / 2) < 1e-15
 print(result.engine)
 """
+NO_TRIALS = "check.prove = lambda backend: None; check._small_trials = lambda limits: []"
 PROOF = info._PROOF_PROGRAM
 
 
@@ -64,20 +65,20 @@ def test_a_proof_holds_for_its_own_card_driver_and_source(card):
     assert card.default_kernel(edited) == "sort"
 
 
-def test_a_proven_kernel_that_no_longer_compiles_gives_way_to_sorting(card):
-    card.prove()
+def test_a_proven_kernel_that_no_longer_starts_gives_way_to_sorting(card):
+    card.prove(NO_TRIALS)
 
-    process = card.evaluate(edit=("__global__ void __launch_bounds__", "not C++", 0), only="rank")
+    process = card.evaluate("check.launching.Program.__init__ = lambda *_: 1 / 0")
 
     assert process.stdout.strip() == "cupy:cuda:0:sort"
     assert "now does not start" in process.stderr
 
 
 def test_a_fault_that_shows_only_at_a_larger_size_takes_the_record_away(card):
-    card.prove()
+    card.prove(NO_TRIALS)
 
     check = card.prove(
-        edit=("better + is_first_span", "better + is_first_span + (blockIdx.x == 17)", 0)
+        edit=("better + is_first_span", "better + is_first_span + (length == 500)", 0)
     )
 
     assert check.status == "FAILED"
@@ -86,7 +87,7 @@ def test_a_fault_that_shows_only_at_a_larger_size_takes_the_record_away(card):
 
 
 def test_a_crash_is_reported_and_takes_the_record_away(card):
-    card.prove()
+    card.prove(NO_TRIALS)
 
     check = card.prove("import os; check.prove = lambda backend: os._exit(139)")
 
@@ -106,7 +107,7 @@ def test_a_hang_is_a_failure(monkeypatch):
 def test_a_pass_that_cannot_be_recorded_says_so(card, tmp_path):
     (tmp_path / "cache").write_text("a file where the folder would be")
 
-    check = card.prove()
+    check = card.prove(NO_TRIALS)
 
     assert check.status == "ok"
     assert check.detail.startswith('not recorded, so kernel="auto" sorts')
