@@ -30,6 +30,26 @@ for _ in range({calls}):
     print(choose_engine(numpy.ones(1), {cells}, kernel={kernel!r}, threads=1).run(work), end=" ")
 print("numba" in sys.modules)
 """
+# Each public call on 600,000 scores. Prints what shows that it is right, and how it was ranked.
+EVERY_CALL = """
+import sys, numpy, retreval
+places = numpy.arange(1000.0)
+scores = -abs(places[:600, None] - places - 0.25)
+vectors = numpy.column_stack([places, 0 * places])
+codes = numpy.packbits(places[:, None] > places, axis=1)
+relevance = retreval.Relevance.from_lists(numpy.arange(600), 1000)
+for given in (
+    scores,
+    scores.astype("float16"),
+    retreval.Embeddings(vectors[:600] - 0.25, vectors, "euclidean"),
+    retreval.Embeddings(codes[:600], codes, "hamming", packed=True),
+):
+    options = {"threads": 2, "memory": "4MB"}
+    result = retreval.evaluate(given, relevance, "MRR", exclude_self=False, **options)
+    best = retreval.top_k(given, 1, **options).indices[:, 0]
+    print(result["MRR"], (best == places[:600]).all(), result.engine)
+print("numba" in sys.modules)
+"""
 
 
 def summed(dtype="float64"):
@@ -139,6 +159,19 @@ def test_no_kernel_is_defined_where_the_cache_would_miss_a_change():
 @pytest.mark.slow
 def test_a_first_call_sorts_without_importing_numba(printed_by):
     assert printed_by(called()) == "numpy:sort False"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_other_code", [False, True])
+def test_no_first_call_waits_for_a_compile(printed_by, tmp_path, has_other_code):
+    """With other code in the cache, a call starts to count, and its threads find what they lack."""
+    if has_other_code:
+        printed_by(summed("int64"))
+
+    printed = printed_by(EVERY_CALL, RETREVAL_COMPILE_AFTER="1000")
+
+    assert printed.splitlines() == ["1.0 True numpy:sort"] * 4 + [str(has_other_code)]
+    assert len(list(tmp_path.rglob("*.nbc"))) == has_other_code
 
 
 @pytest.mark.slow
