@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from .flags import DEFINITION, ENGINE, OUTPUT, QUERIES, command_with, given
+from .flags import DEFINITION, ENGINE, command_with, given
+from .output import OUTPUT, QUERIES, check_outputs
 
 
 @command_with(definition=DEFINITION, output=OUTPUT + QUERIES, engine=ENGINE)
@@ -21,7 +22,6 @@ def command(**flags: Any) -> None:
     from ..inputs.relevance import Relevance
     from ..io.load import load_labels
     from .demo_data import generate
-    from .output import check_outputs
     from .scoring import check_flags, deliver, wants_curves
 
     check_flags(flags)

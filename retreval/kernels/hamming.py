@@ -116,11 +116,13 @@ def _pair_distances(left: np.ndarray, right: np.ndarray, distances: np.ndarray) 
 
 @helper
 def _interleave(codes: Pointer, size: int, words: int, tile: Pointer) -> None:
-    for item in range(size):
-        source = shifted(codes, item * words)
-        target = shifted(tile, item // LANES * LANES * words + item % LANES)
+    """Copy `size` codes into the tile. The last vector is filled up with the last code."""
+    # In the order of the target, since LLVM would make slow scatters of the other order.
+    for left in range(0, size, LANES):
         for word in range(words):
-            target[word * LANES] = source[word]
+            target = shifted(tile, left * words + word * LANES)
+            for lane in range(LANES):
+                target[lane] = codes[min(left + lane, size - 1) * words + word]
 
 
 @helper
