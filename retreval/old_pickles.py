@@ -65,7 +65,7 @@ _MOVED["report"] = {**_MOVED["records.findings"], "Report": "results.report:Repo
 _MOVED["result"] = {
     **_MOVED["records.outcome"],
     "Result": "results.result:Result",
-    "_Figures": "results.result:_Values",
+    "_Figures": "results.result:Values",
 }
 
 
@@ -141,7 +141,7 @@ def _result(state: State) -> object:
 
 
 def _values(state: State) -> object:
-    return _find("results.result:_Values")(
+    return _find("results.result:Values")(
         state["_settings"], state["_figures"], state["_direction"]
     )
 

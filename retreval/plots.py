@@ -343,7 +343,7 @@ def _tile(axes: Axes, picture: np.ndarray | None, title: str, name: object, text
     """Show a picture above its text or name. Without one, the words take its place."""
     axes.set_title(title, fontsize="small")
     words = text if isinstance(text, str) else "" if name is None else str(name)
-    lines = textwrap.wrap(words, 16, max_lines=5 if picture is None else 2, placeholder="…")
+    lines = textwrap.wrap(words, 14, max_lines=5 if picture is None else 2, placeholder="…")
     label = "\n".join(map(for_plot, lines))
     if picture is None:
         axes.text(0.5, 0.5, label, ha="center", va="center", size="small", transform=axes.transAxes)

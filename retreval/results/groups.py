@@ -133,7 +133,7 @@ def _read_labels(groups: object, name: Part) -> tuple[np.ndarray, Ids]:
             f" is the text {groups[:40]!r}, but must be {_ONE_LABEL}. For a column of a table, "
             "pass the column itself, such as relevance.annotations[name].",
         )
-    if not _is_several(groups):
+    if not _is_several(groups) or isinstance(groups, set | frozenset):
         raise InputError(name, f" is a {type(groups).__name__}, but must be {_ONE_LABEL}.")
     if isinstance(groups, Mapping):
         values, ids = list(groups.values()), Ids(as_ids("groups", list(groups)))

@@ -15,7 +15,7 @@ from ..metrics import Metric, parse_metrics
 from . import significance
 from .pairing import Named, check_definitions, pair_queries, shared_queries
 from .render import Cell, Number, Printable, Style, Table, direction_names, plain, signature_notes
-from .result import Result
+from .result import Result, Values
 
 Seeds: TypeAlias = Result | Sequence[Result]
 # Numbers from another paper, by metric: one number, or one for each direction.
@@ -292,7 +292,8 @@ def _read_entries(results: Mapping[str, object], labels: dict[str, str]) -> list
 
 
 def _is_dict(value: object) -> bool:
-    return isinstance(value, Mapping) and not isinstance(value, Result)
+    # `result.rows` is a mapping of numbers too, but they were not copied from a paper.
+    return isinstance(value, Mapping) and not isinstance(value, Values)
 
 
 def _is_copied(entry: Any, sides: Mapping[str, str]) -> bool:
@@ -304,7 +305,7 @@ def _is_copied(entry: Any, sides: Mapping[str, str]) -> bool:
 
 
 def _read_seeds(system: object, held: object) -> list[Result]:
-    seeds = list(held) if isinstance(held, list | tuple) else [held]
+    seeds: list[Any] = list(held) if isinstance(held, list | tuple) else [held]
     if not seeds or not all(isinstance(seed, Result) for seed in seeds):
         raise InputError(
             f"The entry for {system!r} must hold what retreval.evaluate returns, or numbers by "

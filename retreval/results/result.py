@@ -69,7 +69,7 @@ def _direction_not_computed(direction: str) -> NotComputed:
     )
 
 
-class _Values(Mapping[str, float]):
+class Values(Mapping[str, float]):
     """Values under their metrics' names as asked, which any other spelling finds too."""
 
     def __init__(self, settings: Settings, values: dict[Metric, float], direction: str) -> None:
@@ -92,7 +92,7 @@ class _Values(Mapping[str, float]):
         return repr(dict(self))
 
 
-class Result(Printable, _Values):
+class Result(Printable, Values):
     """What `evaluate` returns: a mapping from metric names to values, which prints as a table.
 
     With both directions, `result[name]` is their mean, and `rows` and `columns` hold each one's.
@@ -234,8 +234,8 @@ class Result(Printable, _Values):
         """Return the summary as plain data for JSON. A direction that was not computed is None."""
 
         def by_side(read: Callable[[Direction], object]) -> dict[str, Any]:
-            computed = {side: read(direction) for side, direction in self.directions.items()}
-            return dict.fromkeys(SIDES) | computed
+            directions = self.directions
+            return {side: read(directions[side]) if side in directions else None for side in SIDES}
 
         def values(metric: Metric) -> dict[str, Any]:
             listed = by_side(lambda direction: direction.values[metric])
@@ -312,7 +312,7 @@ class Result(Printable, _Values):
         """Read the argument `groups`, which messages call `name`, for one direction."""
         self.require_per_query()
         per_query = list(self.directions[side].per_query.values())
-        has_value = ~np.isnan(per_query).all(axis=0)
+        has_value = np.logical_or.reduce(~np.isnan(per_query))
         is_one_of_two = len(self.directions) > 1
         return assign_groups(
             groups, self.queries, side, has_value, name=name, is_one_of_two=is_one_of_two
@@ -352,9 +352,9 @@ class Result(Printable, _Values):
             raise _direction_not_computed(side)
         return side
 
-    def _in_direction(self, side: Side) -> _Values:
+    def _in_direction(self, side: Side) -> Values:
         direction = self.directions.get(side)
-        return _Values(self.settings, direction.values if direction else {}, side)
+        return Values(self.settings, direction.values if direction else {}, side)
 
     def _columns(self) -> dict[str, dict[Metric, float]]:
         """Return each direction's values and, if there are two, their mean."""

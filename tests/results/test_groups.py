@@ -67,6 +67,7 @@ def test_groups_go_by_position_or_by_id(groups):
         (pd.Series([1, 1, 2], list("xyz")), "none of the queries' ids"),
         ("verb_class", "the text 'verb_class'"),
         (7, "is a int"),
+        ({1, 2, 3}, "is a set"),
         ([[1], [1, 2], [3]], "several labels"),
         ([[1, 2], [1, 2], [3, 4]], "several labels"),
         (pd.Series([[1], [1, 2], [3]], list("abc")), "several labels"),

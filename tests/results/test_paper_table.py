@@ -53,6 +53,7 @@ def test_directions_take_the_callers_names():
         ({"a": at_rank(1.5), "b": at_rank(1.5, ties="last")}, "differ in ties"),
         ({"a": [at_rank(1), at_rank(1, "MRR")]}, "Only 1 of the 2 seeds"),
         ({"a": 0.5}, "what retreval.evaluate returns"),
+        ({"a": at_rank(1).rows}, "what retreval.evaluate returns"),
         ({}, "an entry for each system"),
     ],
 )
