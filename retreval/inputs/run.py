@@ -722,11 +722,17 @@ def _column_finder(run: Run, column_ids: np.ndarray) -> Callable[[Any], np.ndarr
         return lambda entries: places.of(run.documents(entries))
     import pyarrow.compute as pc
 
-    # All at once, since pyarrow hashes the columns' ids again for each call.
-    found = pc.index_in(run.entry_ids, value_set=long_tables.arrow_texts(column_ids.tolist()))
-    matched = long_tables.from_arrow(pc.indices_nonzero(found.is_valid()), np.int64)
-    columns = np.full(len(found), UNJUDGED, np.int32)
-    columns[matched] = long_tables.from_arrow(found, np.int32)[matched]
+    ids, judged = run.entry_ids, long_tables.arrow_texts(column_ids.tolist())
+    columns = np.full(len(ids), UNJUDGED, np.int32)
+    # Now and in few parts, since pyarrow hashes the judged ids again for each call.
+    step = max(5 * _ORDERED_AT_ONCE, 8 * len(judged))
+
+    def look_up(start: int) -> None:
+        places = pc.index_in(ids[start : start + step], value_set=judged)
+        matched = long_tables.from_arrow(pc.indices_nonzero(places.is_valid()), np.int64)
+        columns[start + matched] = long_tables.from_arrow(places, np.int32)[matched]
+
+    long_tables.map_in_threads(look_up, range(0, len(ids), step))
     return lambda entries: columns[entries].astype(np.int64)
 
 
@@ -738,13 +744,15 @@ def _ties_around(bounds: np.ndarray, scores: np.ndarray, is_wanted: np.ndarray) 
         if low == high:
             continue
         inner = bounds[start : stop + 1] - low
-        keys, _ = rank_keys(HOST, scores[low:high], False)
-        ranked = HOST.order_segments(keys, inner)
-        keys = keys[ranked]
-        continues = np.append(False, keys[1:] == keys[:-1])
-        continues[inner[inner < keys.size]] = False
-        firsts, ends = HOST.runs_around(continues, np.flatnonzero(is_wanted[low:high][ranked]))
+        values, wanted, ranked = scores[low:high], is_wanted[low:high], None
+        rises = np.flatnonzero(values[1:] > values[:-1]) + 1
+        if rises.size >= inner.size or not np.isin(rises, inner).all():  # most runs come sorted
+            ranked = HOST.order_segments(rank_keys(HOST, values, False)[0], inner)
+            values, wanted = values[ranked], wanted[ranked]
+        continues = np.append(False, values[1:] == values[:-1])
+        continues[inner[inner < values.size]] = False
+        firsts, ends = HOST.runs_around(continues, np.flatnonzero(wanted))
         is_tie = ends - firsts > 1
-        spans = dict(zip(firsts[is_tie].tolist(), ends[is_tie].tolist(), strict=True))
-        ties += [low + ranked[first:end] for first, end in spans.items()]
+        for first, end in dict(zip(firsts[is_tie], ends[is_tie], strict=True)).items():
+            ties.append(low + (np.arange(first, end) if ranked is None else ranked[first:end]))
     return ties
