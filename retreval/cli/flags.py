@@ -252,7 +252,7 @@ class Readings:
         columns: dict[str, str] = {}
         for name, value in its_own if has_columns else shared:
             columns |= value if name == "columns" else {}
-        options = dict(shared + its_own) | {"columns": columns}
+        options: dict[str, Any] = dict(shared + its_own) | {"columns": columns}
         return Reading(**options, columns_are_shared=not has_columns, accept=self._accept)
 
     def _split(self, name: str, text: str) -> tuple[str | None, str]:

@@ -295,7 +295,7 @@ def lists_rise(bounds: np.ndarray, scores: np.ndarray) -> bool:
         later, earlier, is_inside = scores[1:stop], scores[: max(stop - 1, 0)], is_inside[1:stop]
         if ((later < earlier) & is_inside).any():
             return False
-    return np.count_nonzero((later > earlier) & is_inside) >= _LEAST_RISING_STEPS
+    return int(np.count_nonzero((later > earlier) & is_inside)) >= _LEAST_RISING_STEPS
 
 
 def ranks_oppose(queries: np.ndarray, ranks: np.ndarray, scores: np.ndarray) -> bool | None:

@@ -261,6 +261,7 @@ class Run:
         values[~is_rest] = new[is_used]
         run = replace(run, entry_scores=values, entry_distances=None, may_be_grades=False)
         run = replace(run, is_ranked=True, is_worst_first=False)
+        assert run.entry_items is not None
         run = run._take(HOST.order_segments(run.entry_items, run.bounds))
         if self.entry_ids is None:
             return run

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import InputError, first_true
@@ -110,9 +111,9 @@ class Grid:
         if b"#" in piece.data:
             firsts = rows.take(0)
             is_narrow = np.where(self.sheet.separator == WHITESPACE, True, rows.counts < self.right)
-            is_kept &= ~(_matches(firsts, COMMENT) & is_narrow)
-            is_kept &= ~(_matches(firsts, r"^#\D") & (rows.counts == 1) & (self.right > 1))
-            is_kept &= ~_matches(firsts, comment) if comment else True
+            is_kept &= ~(matches(firsts, COMMENT) & is_narrow)
+            is_kept &= ~(matches(firsts, r"^#\D") & (rows.counts == 1) & (self.right > 1))
+            is_kept &= ~matches(firsts, comment) if comment else True
         return rows if is_kept.all() else rows.only(is_kept)
 
     def check_width(self, rows: Rows) -> None:
@@ -131,11 +132,12 @@ class Grid:
             )
 
 
-def _matches(cells: object, pattern: str) -> np.ndarray:
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    """Return a mask of the cells in which a regular expression is found."""
     return from_arrow(pc.find_substring_regex(cells, pattern), np.int64) >= 0
 
 
-def usual(values: Sequence[int]) -> int:
+def _usual(values: Sequence[int]) -> int:
     """Return the most common value; the last of equals, as titles come first."""
     return Counter(reversed(values)).most_common(1)[0][0]
 
@@ -227,7 +229,7 @@ def _top_and_width(cells: np.ndarray, by_spaces: bool) -> tuple[int, int]:
     data = [is_data(row[left:width]) for row, width in zip(cells, widths, strict=True)]
     has_corner = [row[left] == "" or names_ids(row[left]) for row in cells]
     of_data = sorted(width for width, counts in zip(widths, data, strict=True) if counts)
-    width = usual(of_data if data[-1] else widths)
+    width = _usual(of_data if data[-1] else widths)
     # A row with an id like those of the later rows is a row, however faulty, and never a title.
     later = cells[len(cells) // 2 :, left : left + 2]
     patterns = [

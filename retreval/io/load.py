@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,11 @@ from .epic import read_submission
 from .files import TEXT, Reading, Wanted, blaming_the_file, format_of, option_for, split_key
 from .pickles import read_pickle
 from .results import is_ours, read_result
+
+if TYPE_CHECKING:
+    from .grid import Grid
+    from .runs import PairReader
+    from .tables import Table
 
 _ARRAY_READERS = {
     ".npy": arrays.read_npy,
@@ -160,7 +165,9 @@ def lists_pairs(path: str, reading: Reading) -> bool:
 # The readers of tables are imported on use, since pyarrow takes longer to load than a small score.
 
 
-def _grid(file: str, file_format: str, key: str | None, reading: Reading) -> tuple[Any, str | None]:
+def _grid(
+    file: str, file_format: str, key: str | None, reading: Reading
+) -> tuple[Grid, str | None]:
     """Return the table in a text or Excel file, and what is left of the key: a column's name."""
     from .grid import Grid
     from .runs import count_known_names
@@ -174,20 +181,21 @@ def _grid(file: str, file_format: str, key: str | None, reading: Reading) -> tup
 
 def _load_sheet(
     file: str, file_format: str, key: str | None, wanted: Wanted, reading: Reading
-) -> Any:
+) -> Loaded | Run | Relevance:
+    """Return the pairs, the labels or the matrix in a text or Excel file."""
     from . import matrices, runs
 
     grid, key = _grid(file, file_format, key, reading)
-    phrases = matrices.keeping_phrases(grid)
     is_labels = key is not None or wanted.kind == "labels"
     if not is_labels and wanted.kind not in ("array", "result"):
         has_labels = wanted.kind is None and not reading.columns and not grid.has_known_header
         has_labels = has_labels and matrices.label_column(grid.sample[0].tolist()) is not None
         if not has_labels and (layout := runs.layout_of_grid(grid, wanted)) is not None:
             return runs.PairReader(file, layout, reading, wanted).read_grid(grid)
-    if is_labels or (matrices.holds_labels(phrases) and wanted.kind != "array"):
-        return matrices.read_labels(phrases, key)
-    matrix = matrices.read_matrix(phrases)
+    grid = matrices.keeping_phrases(grid)
+    if is_labels or (matrices.holds_labels(grid) and wanted.kind != "array"):
+        return matrices.read_labels(grid, key)
+    matrix = matrices.read_matrix(grid)
     return Loaded(matrix.values[:, 0], matrix.row_ids) if matrix.values.shape[1] == 1 else matrix
 
 
@@ -242,7 +250,7 @@ def _merged_lines(content: Any) -> Any:
 
 def _pair_reader(
     file: str, names: list[str], key: str | None, wanted: Wanted, reading: Reading
-) -> Any:
+) -> PairReader | None:
     """Return the reader of a typed table's pairs, or None if it holds an array."""
     from . import matrices, runs
 
@@ -256,14 +264,17 @@ def _pair_reader(
     return None
 
 
-def _array_of_table(table: Any, key: str | None, wanted: Wanted, reading: Reading) -> Loaded:
+def _array_of_table(table: Table, key: str | None, wanted: Wanted, reading: Reading) -> Loaded:
     """Return the matrix, or the one column, of a typed table."""
     from . import matrices, runs
 
-    column = matrices.label_column(list(table.names)) if key is None else table.position(key)
+    has_text = any(map(table.is_text, range(1, len(table.names))))
+    column = None if key is None else table.position(key)
+    if key is None and (wanted.kind == "labels" or has_text or len(table.names) == 2):
+        column = matrices.label_column(list(table.names))
     if column is not None and len(table):
         ids = matrices.id_column(table, column, reading.index)
         return matrices.column_of_table(table, column, ids)
-    if len(table.names) > 2 and any(map(table.is_text, range(1, len(table.names)))):
+    if len(table.names) > 2 and has_text:
         raise runs.not_understood(table.path, table.names, True, wanted)
     return matrices.matrix_of_table(table, reading.index)

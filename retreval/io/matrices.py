@@ -133,7 +133,7 @@ def _are_ids(
         return answer
     raise InputError(
         f"{grid.place(grid.lines[start[0]], start[1])} starts a "
-        f"{'row' if flag == 'header' else 'column'} of whole numbers ({some_cells(edge[:5])}), "
+        f"{'row' if flag == 'header' else 'column'} of whole numbers ({some_cells(edge[:5].tolist())}), "
         "which may be ids or values. Pass ",
         option_for(grid.sheet.path, flag, True),
         " if they are ids, or ",
@@ -182,7 +182,7 @@ def holds_labels(grid: Grid) -> bool:
         # Numbers that an unknown separator joins are a matrix, and get its message.
         return is_number(last) or not _JOINED_NUMBERS.fullmatch(last)
     if label_column(grid.sample[0].tolist()) is not None and len(grid.sample) > 1:
-        return True
+        return width == 2 or not all(map(is_value, grid.sample[1:, 1:].flat))
     return width == 2 and len(grid.sample) > 1 and is_text(grid.sample[1:, 1])
 
 

@@ -9,19 +9,18 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..errors import Hint, InputError, first_true
+from ..errors import Hint, InputError, Part, first_true
 from ..inputs import long_tables
 from ..inputs.long_tables import Columns, as_objects, folded, from_arrow, known_columns, names_pairs
 from ..inputs.relevance import Relevance, qrels_of
 from ..inputs.run import Run, run_of_dict, run_of_rows
 from .files import Reading, Wanted, option_for
-from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value
+from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value, matches
 from .tables import Table, position_among, some_cells
 from .text import WHITESPACE, Piece, Rows, is_number
 
@@ -29,7 +28,13 @@ _TREC_RUN = ("query", "Q0", "document", "rank", "score", "tag")
 _TREC_QRELS = ("query", "iteration", "document", "grade")
 _HIGHEST_GRADE = 4  # ranks beyond this are no grades
 _MOST_COLUMNS = 12  # of a table of pairs that nothing else shows to be one
+# Such as qid, movie_id, movieId and RecBole's user_id:token; not David.
+_ID_NAME = re.compile(r"(?i:([qpui]?|doc|item|user|.*[\W_])ids?(:\w+)?)|.*[a-z]I[dD]")
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
+
+
+# "either" is scores or grades, whichever the caller takes them for.
+Meaning: TypeAlias = Literal["scores", "ranks", "grades", "either"]
 
 
 class Layout(NamedTuple):
@@ -84,8 +89,7 @@ def _stated_columns(
     """Return the position for each role that the user gave this file. None is "no grades"."""
     roles = set(reading.columns) - {"query", "item"}
     is_for_other = roles == {"grade"} if wanted.kind == "run" else roles and "grade" not in roles
-    are_numbers = all(str(name).isdecimal() for name in reading.columns.values())
-    if reading.columns_are_shared and wanted.kind and is_for_other and are_numbers:
+    if reading.columns_are_shared and wanted.kind and is_for_other and _are_numbers(reading):
         return {}
     stated: dict[str, int | None] = {}
     for role, name in reading.columns.items():
@@ -110,33 +114,42 @@ def layout_of_grid(grid: Grid, wanted: Wanted) -> Layout | None:
     first = grid.sample[0].tolist()
     if grid.has_known_header:
         return layout_of_names(path, first, reading, wanted)
-    rows = [row for row in grid.sample[1:] if not row[0].startswith("#")] or [grid.sample[0]]
-    body = np.array(rows)
-    # Of two rows with like ids, the second is the one to blame.
-    is_second = len(grid.sample) == 2 and not _is_unlike(first, body, 0)
-    is_qrels_line = is_second and len(first) > 4 and not any(first[4:])
-    layout = _trec_layout(grid.sample[:1, :4] if is_qrels_line else body, wanted)
-    if reading.columns and not (layout and reading.columns_are_shared):
-        numbered = [f"column {number}" for number in range(1, len(first) + 1)]
-        has_header = reading.header or (reading.header is None and not is_data(grid.sample[0]))
-        has_header = bool(has_header and (reading.header or _is_unlike(first, body, 0)))
-        named = layout_of_names(path, first if has_header else numbered, reading, wanted)
-        if named is not None:
-            has_header = has_header or _first_row(grid, body, named) != "data"
-            return named._replace(skips_first_row=has_header)
-    layout = layout or _short_layout(grid.sample[0], body, wanted)
+    rows = [row for row in grid.sample[1:] if not row[0].startswith("#")]
+    body = np.array(rows) if rows else grid.sample[:1]
+    if len(rows) == 1 and not any(first[4:]) and not _is_unlike(first, body, 0):
+        body = body[:, :4]  # of two like rows, a longer second is the one to blame
+    layout = _trec_layout(body, wanted)
+    is_trec_for_all = layout is not None and reading.columns_are_shared
+    if reading.columns and not is_trec_for_all and (named := _named_layout(grid, body, wanted)):
+        return named
+    layout = layout or _short_layout(first, body, wanted)
     if layout is not None:
         role = _first_row(grid, body, layout)
         if role != "header" or layout.origin == "TREC":
             return layout._replace(skips_first_row=role != "data")
-        is_matrix = len(first) == 3 and not is_text(body[:, 1]) and not names_some_pairs(first)
-        if wanted.is_stated or not is_matrix:
+        if wanted.is_stated or len(first) == 2 or is_text(body[:, 1]):  # and so no matrix
             raise not_understood(path, first, True, wanted)
-    has_header = len(grid.sample) > 1 and not is_data(grid.sample[0]) and _is_unlike(first, body, 0)
-    is_table = len(grid.sample) > 1 and _resembles_pairs(body, wanted) and not reading.index
+    has_header = bool(rows) and not is_data(grid.sample[0]) and _is_unlike(first, body, 0)
+    is_table = bool(rows) and _resembles_pairs(body, wanted) and not reading.index
     if wanted.is_stated or is_table or (has_header and names_some_pairs(first)):
         raise not_understood(path, first, has_header, wanted)
     return None
+
+
+def _named_layout(grid: Grid, body: np.ndarray, wanted: Wanted) -> Layout | None:
+    """Return the layout that the user's columns give a sheet with no header of known names."""
+    path, reading, first = grid.sheet.path, grid.sheet.reading, grid.sample[0].tolist()
+    if not reading.header and _are_numbers(reading):
+        numbered = [f"column {number}" for number in range(1, len(first) + 1)]
+        layout = layout_of_names(path, numbered, reading, wanted)
+        if layout is None or (role := _first_row(grid, body, layout)) != "header":
+            return layout and layout._replace(skips_first_row=role == "title")
+    return layout_of_names(path, first, reading, wanted)
+
+
+def _are_numbers(reading: Reading) -> bool:
+    """Return whether the user gave every column by its number."""
+    return all(re.fullmatch(r"\d+|none|false", folded(name)) for name in reading.columns.values())
 
 
 def _mostly(cells: np.ndarray, test: Callable[[str], object]) -> bool:
@@ -152,6 +165,10 @@ def _outgrows_grades(cells: np.ndarray) -> bool:
     return is_text(cells) or any(len(cell) > 1 and cell.isdecimal() for cell in cells)
 
 
+def _has_times(cells: np.ndarray) -> bool:
+    return any(len(cell) > 8 and cell.isdecimal() for cell in cells.flat)
+
+
 def _trec_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
     """Return the layout of a TREC file, whose second field is never an id."""
     if body.shape[1] < 4:
@@ -163,11 +180,10 @@ def _trec_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
         is_mark = len(set(second)) == 1 or _mostly(second, re.compile(r"[A-Z]{1,3}|-").fullmatch)
         is_tagged = is_mark and is_text(body[:, 5]) and _mostly(body[:, 3], str.isdecimal)
         has_documents = is_text(body[:, 2]) or (has_ids and _outgrows_grades(body[:, 2]))
-        if _mostly(second, lambda cell: cell.upper() == "Q0") or (is_usual and has_documents):
-            is_tagged = True
-        if is_tagged:
+        has_q0 = _mostly(second, lambda cell: cell.upper() == "Q0")
+        if has_q0 or is_tagged or (is_usual and has_documents):
             return Layout(_TREC_RUN, Columns(0, 2, score=4, rank=3), origin="TREC")
-    if body.shape[1] == 4 and _mostly(body[:, 3], is_number):
+    if body.shape[1] == 4 and _mostly(body[:, 3], is_number) and not _has_times(body[:, 3]):
         # Rounds and subtopics stand there too, which beside numbered documents might be items.
         is_round = _mostly(second, re.compile(r"\d{1,2}(\.\d)?").fullmatch)
         are_numbered = _are_ids(body, 0, 2) and _outgrows_grades(body[:, 2])
@@ -182,7 +198,7 @@ def _trec_layout(body: np.ndarray, wanted: Wanted) -> Layout | None:
     return None
 
 
-def _short_layout(first: np.ndarray, body: np.ndarray, wanted: Wanted) -> Layout | None:
+def _short_layout(first: list[str], body: np.ndarray, wanted: Wanted) -> Layout | None:
     """Return the layout of `query document`, or of `query document number`."""
     if body.shape[1] == 2 and wanted.kind == "qrels" and wanted.has_ids and _are_ids(body, 0, 1):
         is_mask = {cell.lower() for cell in body[:, 1]} <= _FLAGS
@@ -204,7 +220,7 @@ def _resembles_pairs(body: np.ndarray, wanted: Wanted) -> bool:
     is_wanted = wanted.has_ids and _are_ids(body, 0, 1) and not is_text(body[:, 0])
     has_repeats = len(set(body[:, 0])) < len(body)
     is_large = _outgrows_grades(body[:, 1]) or (_outgrows_grades(body[:, 0]) and has_repeats)
-    return is_wanted and (is_large or any(len(cell) > 8 and cell.isdecimal() for cell in body.flat))
+    return is_wanted and (is_large or _has_times(body))
 
 
 def names_some_pairs(names: Sequence[str]) -> bool:
@@ -218,7 +234,7 @@ def names_some_pairs(names: Sequence[str]) -> bool:
 
 
 def _is_id_name(name: str) -> bool:
-    return re.fullmatch(r"(?i)(\w{0,4}|.*[\W_])ids?(:\w+)?|.*(?-i:[a-z]I[dD])", name) is not None
+    return _ID_NAME.fullmatch(name) is not None
 
 
 def _is_unlike(first: list[str], body: np.ndarray, column: int) -> bool:
@@ -323,8 +339,10 @@ class PairReader:
             for at in range(len(layout.names) if looks_further else 0)
             if at not in (query, item, score, grade)
         ]
-        used = {query, item, self._value, self._rank, *self._others} - {None}
-        self.positions: list[int] = sorted(used)  # of the columns that are needed
+        used = {query, item, self._value, self._rank, *self._others}
+        self.positions = sorted(
+            at for at in used if at is not None
+        )  # of the columns that are needed
 
     def read_grid(self, grid: Grid) -> Run | Relevance:
         """Read a sheet, piece by piece in threads."""
@@ -349,6 +367,12 @@ class PairReader:
             rows = grid.rows(piece, has_header=False, comment="^#" if is_bare else COMMENT)
             self._check_rows(grid, rows)
             columns, lines = [rows.take(at) for at in in_sheet], rows.lines.astype(np.int32)
+            for cells in columns if b'"' in piece.data else ():
+                if (row := first_true(matches(cells, "\n"))) is not None and not self._others:
+                    raise InputError(
+                        f"{self._path}, row {lines[row]} opens a quotation mark that only a later "
+                        "row closes. Remove the mark, or quote the whole cell."
+                    )
         names = tuple(layout.names[at] for at in positions)
         row_word = "line" if layout.origin == "TREC" else "row"
         # An id such as 1,5 says nothing of the decimal mark where TREC's format fixes it.
@@ -382,12 +406,12 @@ class PairReader:
             # The rank is not used, but a space in an id would pass it off as the score.
             longer = np.flatnonzero(widths > len(names))
             ranks = rows.only(longer).take(grid.left + 3)
-            is_word = from_arrow(pc.find_substring_regex(ranks, r"^\d"), np.int64) < 0
-            if (at := first_true(is_word)) is not None:
+            if (at := first_true(matches(ranks, r"^\D"))) is not None:
                 refuse(longer[at], f"{ranks[at].as_py()[:40]!r} is not a valid rank")
-            for row in np.flatnonzero(widths >= max(11, widths.min() + (len(widths) > 1))):
-                if (cells := rows.row(row))[1] in cells[6:-4]:
-                    refuse(row, "it holds two lines, with no newline between them")
+            is_doubled = widths >= max(11, widths.min() + (len(widths) > 1))
+            for doubled in np.flatnonzero(is_doubled).tolist():
+                if (cells := rows.row(doubled))[1] in cells[6:-4]:
+                    refuse(doubled, "it holds two lines, with no newline between them")
 
     def _read_part(self, table: Table, is_first: bool) -> _Part:
         positions = [at for at in self.positions if at != self._rank or is_first]
@@ -396,11 +420,12 @@ class PairReader:
         encoded = table.strings(query).dictionary_encode()
         queries, unmatched = from_arrow(encoded.indices, np.int32), []
         if (has_no_item := table.is_empty(item)).any():
-            unmatched = [(queries[row], table.place(row, item)) for row in has_no_item.nonzero()[0]]
+            empty = np.flatnonzero(has_no_item)
+            unmatched = [(queries[row], table.place(row, item)) for row in empty.tolist()]
             if self._value is not None:  # a number there is a total, or its item was lost
                 numbers = table.of_rows(has_no_item).cells(positions.index(self._value))
                 is_lost = ~np.isin(numbers, ["", "0", "0.0", "0" if self._is_run else "1"])
-                table.of_rows(np.flatnonzero(has_no_item)[is_lost]).check_filled(item)
+                table.of_rows(empty[is_lost]).check_filled(item)
             table, queries = table.of_rows(~has_no_item), queries[~has_no_item]
         values, ranks = np.ones(len(table)), None
         if self._value is not None:
@@ -415,7 +440,7 @@ class PairReader:
         )
 
     def _join(self, parts: list[_Part]) -> Run | Relevance:
-        path, layout, wanted = self._path, self._layout, self._wanted
+        path, wanted = self._path, self._wanted
         if not any(len(part.query_ids) for part in parts):
             raise InputError(f"{path} has a header but no rows. Save it again.")
         unclear_grades = self._unclear_grades(parts)
@@ -430,35 +455,42 @@ class PairReader:
                 for query, place in part.unmatched:
                     if counts[numbers[query]]:
                         raise InputError(f"{place} is empty, but that query has other items.")
-        is_ranked = self._is_run and layout.columns.score is None
         values = np.concatenate([part.values for part in parts])
-        rows = partial(
-            run_of_rows,
+        documents = pa.concat_arrays([part.documents for part in parts])
+        lines, ranks = np.concatenate([part.lines for part in parts]), parts[0].ranks
+        del numbered_parts, parts[:]  # half of the memory
+
+        meaning = self._meaning(queries, values, bool(unclear_grades))
+        are_grades = meaning == "grades" or (meaning == "either" and wanted.kind == "qrels")
+        run = run_of_rows(
             path,
             as_objects(encoded.dictionary),
             queries,
-            pa.concat_arrays([part.documents for part in parts]),
-            ranks=parts[0].ranks,
+            documents,
+            -values if meaning == "ranks" else values,
+            are_grades=are_grades,
+            is_ranked=meaning == "ranks",
+            ranks=ranks,
             repeats=self._reading.repeats,
-            lines=np.concatenate([part.lines for part in parts]),
+            lines=lines,
         )
-        del numbered_parts, parts[:]  # half of the memory
-        if not self._is_run:
-            judged = replace(rows(values, are_grades=True), has_scores_too=self._has_scores_too)
-            return qrels_of(judged, path)
-        if layout.origin == "number" and (reading := _of_numbers(path, queries, values, wanted)):
-            if reading == "grades":
-                return qrels_of(rows(values, are_grades=True), path)
-            is_ranked = reading == "ranks"
-        elif self._may_be_either and not unclear_grades:
-            is_run = wanted.kind == "run" or (wanted.kind is None and self._reading.repeats)
-            return _by_values(
-                path, rows(values, are_grades=not is_run and wanted.kind == "qrels"), wanted
-            )
-        run = rows(-values if is_ranked else values, is_ranked=is_ranked)
+        if meaning == "grades":
+            return qrels_of(replace(run, has_scores_too=self._has_scores_too), path)
+        if meaning == "either":
+            return _by_values(path, run, wanted)
         return replace(run, may_be_grades=bool(unclear_grades), unclear_grades=unclear_grades)
 
-    def _unclear_grades(self, parts: list[_Part]) -> tuple[Any, ...]:
+    def _meaning(self, queries: np.ndarray, values: np.ndarray, has_other_grades: bool) -> Meaning:
+        """Return what the numbers that were read are."""
+        if not self._is_run:
+            return "grades"
+        if self._layout.origin == "number":
+            return _meaning_of_nameless(self._path, queries, values, self._wanted)
+        if self._layout.columns.score is None:
+            return "ranks"
+        return "either" if self._may_be_either and not has_other_grades else "scores"
+
+    def _unclear_grades(self, parts: list[_Part]) -> tuple[Part, ...]:
         """Return why a table's "score" may not be its grades. Refuse it where grades are needed."""
         path, names, wanted = self._path, self._layout.names, self._wanted
         for number, at in enumerate(self._others):
@@ -500,10 +532,12 @@ def _are_whole(values: np.ndarray) -> bool:
     return bool(np.isfinite(values).all() and (np.floor(values) == values).all())
 
 
-def _of_numbers(path: str, queries: np.ndarray, values: np.ndarray, wanted: Wanted) -> str | None:
-    """Return whether a nameless column holds "ranks", "scores" or "grades"; None for fractions."""
+def _meaning_of_nameless(
+    path: str, queries: np.ndarray, values: np.ndarray, wanted: Wanted
+) -> Meaning:
+    """Return what a third column without a name holds, where its values show it."""
     if not values.size or not _are_whole(values):
-        return None
+        return "either"
     if wanted.is_stated and wanted.kind == "qrels":
         return "grades"
     order = np.argsort(queries, kind="stable")

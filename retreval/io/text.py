@@ -130,7 +130,7 @@ class Sheet:
         head, uncommented = [], 0
         with closing(self.pieces()) as pieces:
             for rows in map(self.split, pieces):
-                for row in np.flatnonzero(rows.widths):
+                for row in np.flatnonzero(rows.widths).tolist():
                     cells = rows.row(row)
                     head.append((int(rows.lines[row]), cells))
                     uncommented += not cells[0].startswith("#")
@@ -220,9 +220,11 @@ class Sheet:
         if self.separator == WHITESPACE:
             for text in texts:
                 # A mark without its partner is part of an id.
-                quoting = csv.QUOTE_NONE if text.count('"') % 2 else csv.QUOTE_MINIMAL
-                spaced = [text.replace("\t", " ").strip(" ")]
-                rows += csv.reader(spaced, delimiter=" ", skipinitialspace=True, quoting=quoting)
+                if text.count('"') % 2:
+                    rows.append(text.split())
+                else:
+                    spaced = text.replace("\t", " ").strip(" ")
+                    rows += csv.reader([spaced], delimiter=" ", skipinitialspace=True)
                 lines.append(lines[-1] + 1)
         else:
             ended = (text + "\n" for text in texts)

@@ -193,3 +193,14 @@ def test_a_table_of_scores_and_grades_is_no_qrels_given_apart(write):
     assert load(path, "qrels").with_scores
     assert Relevance.from_table(pd.read_csv(path)).with_scores
     assert not Relevance.from_table(pd.read_csv(path).drop(columns="score")).with_scores
+
+
+def test_a_first_row_of_words_is_a_pair_where_its_grade_is_a_number(write):
+    path = write("David,Madrid,web,5\nbob,Rome,app,4\n")
+
+    assert load(path, columns={"query": 1, "item": 2, "grade": 4}).shape == (2, 2)
+
+
+def test_two_stray_quotation_marks_swallow_no_rows(write):
+    with pytest.raises(InputError, match="row 2 opens a quotation mark"):
+        load(write('qid,docno,rel\n1,"a,1\n2,b,1\n3,c",1\n'))

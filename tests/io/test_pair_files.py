@@ -74,11 +74,11 @@ def test_bare_numbers_are_a_matrix_unless_their_kind_is_stated(write):
     assert isinstance(load(marco, "qrels"), Relevance)
 
 
-def test_zeros_in_a_file_of_ignored_pairs_stay_with_a_warning(write):
+def test_a_file_of_ignored_pairs_with_grade_0_is_refused(write):
     run, qrels = {"1": ["old", "new"]}, {"1": ["new"]}
 
-    with pytest.warns(UserWarning, match="two columns"):
-        assert evaluate(run, qrels, "MRR", ignore=load(write("1 0 old 0\n")))["MRR"] == 0.5
+    with pytest.raises(InputError, match="grade 0"):
+        evaluate(run, qrels, "MRR", ignore=load(write("1 0 old 0\n")))
     assert evaluate(run, qrels, "MRR", ignore=load(write("1 old\n"), "qrels"))["MRR"] == 1
 
 
