@@ -13,8 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..backends.budget import cut
-from ..backends.csr import bounds_of
+from ..backends.csr import bounds_of, cut
 from ..errors import Hint, InputError, Part, first_true, some
 from .ids import as_ids, is_frame, repeated
 

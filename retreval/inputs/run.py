@@ -12,8 +12,7 @@ import numpy as np
 
 from ..backends import HOST, Array
 from ..backends.arrays import as_matrix, as_numbers
-from ..backends.budget import cut
-from ..backends.csr import Segments, bounds_of
+from ..backends.csr import Segments, bounds_of, cut
 from ..choices import REPEAT_RULES, RepeatRule
 from ..errors import (
     InputError,

@@ -131,10 +131,13 @@ def _are_ids(
 ) -> bool:
     if (answer := resembles_ids(edge, rest)) is not None:
         return answer
+    place, axis = (
+        grid.place(grid.lines[start[0]], start[1]),
+        "row" if flag == "header" else "column",
+    )
     raise InputError(
-        f"{grid.place(grid.lines[start[0]], start[1])} starts a "
-        f"{'row' if flag == 'header' else 'column'} of whole numbers ({some_cells(edge[:5].tolist())}), "
-        "which may be ids or values. Pass ",
+        f"{place} starts a {axis} of whole numbers ({some_cells(edge[:5].tolist())}), which may be "
+        "ids or values. Pass ",
         option_for(grid.sheet.path, flag, True),
         " if they are ids, or ",
         option_for(grid.sheet.path, flag, False),
