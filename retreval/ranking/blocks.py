@@ -57,7 +57,7 @@ class HeldBlock(WholeBlock, Rows):
     @abstractmethod
     def lengths(self) -> int: ...
 
-    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> MatrixBlock:
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> HeldBlock:
         cells = (backend.asarray(queries[:, None]), backend.asarray(items))
         return MatrixBlock(backend.asarray(self.values)[cells])
 

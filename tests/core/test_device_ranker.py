@@ -52,3 +52,17 @@ def test_a_selection_finds_a_nan_whichever_way_it_looks(engine, lower_is_better,
         engine.evaluate(scores, np.eye(5, 200), "P@1", lower_is_better=lower_is_better)
     with pytest.raises(InputError, match="NaN at row 3, column 77"):
         engine.call(top_k, scores, 2, lower_is_better=lower_is_better)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "uint8", "bool"])
+def test_dense_grades_of_any_type_give_the_values_of_the_host(engine, dtype):
+    random = np.random.default_rng(0)
+    scores = random.random((3, 5000))  # more in a row than float16 can count
+    grades = random.choice([-1, 0, 1, 2], scores.shape, p=[0.1, 0.1, 0.7, 0.1])
+    grades = (grades.clip(0) if dtype in ("uint8", "bool") else grades).astype(dtype)
+
+    result = engine.evaluate(scores, engine.put(grades), ["mAP", "nDCG"], ties="first")
+
+    expected = reference.per_query(["mAP", "nDCG"], scores, grades.astype(float).clip(0), "first")
+    for name, values in expected.items():
+        np.testing.assert_allclose(result.per_query(name), values, 1e-12)

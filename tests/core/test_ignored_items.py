@@ -64,3 +64,25 @@ def test_many_ignored_items_beside_few_relevant_ones(engine, counted_blocks, mon
     for name, values in expected.items():
         np.testing.assert_allclose(result.per_query(name, direction), values, 1e-12)
     assert counted_blocks
+
+
+@pytest.mark.parametrize("share", [0.005, 0.3])  # few are ranked, and many only counted
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_filter_spares_the_relevant_items(engine, share, is_sparse):
+    random = np.random.default_rng(0)
+    scores = random.integers(20, size=(40, 60)).astype("float32")
+    is_answer = np.arange(60) == random.integers(60, size=(40, 1))
+    others = (random.random(scores.shape) < share) & ~is_answer
+    known = others | (is_answer & (random.random((40, 1)) < 0.7))
+
+    result = engine.evaluate(
+        scores,
+        Relevance.from_dense(is_answer),
+        "MRR",
+        protocol="link-prediction",
+        ignore=sparse.csr_array(known) if is_sparse else known,
+    )
+
+    answers = scores[is_answer][:, None]
+    above, through = (((beats) & ~others).sum(1) for beats in (scores > answers, scores >= answers))
+    np.testing.assert_allclose(result.per_query("MRR"), 2 / (above + 1 + through), 1e-12)

@@ -101,3 +101,50 @@ def test_the_run_keeps_ids_and_scores_as_the_whole_does():
 def test_bad_input_is_refused(call, mention):
     with pytest.raises(InputError, match=mention):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+@pytest.mark.parametrize("lower_is_better", [False, True])
+def test_with_most_pairs_ignored_the_worst_score_still_counts(engine, dtype, lower_is_better):
+    sign = -1 if lower_is_better else 1
+    limits = [np.iinfo(dtype).min, np.iinfo(dtype).max] if dtype == "int16" else [-np.inf, np.inf]
+    worst = limits[lower_is_better]
+    scores = np.array([[9 * sign, worst, 5 * sign, worst, worst], [sign, 2 * sign, 0, 0, 0]], dtype)
+    ignore = np.array([[1, 1, 0, 0, 0], [0, 1, 1, 1, 1]], bool)
+
+    run = engine.call(top_k, scores, 2, ignore=ignore, lower_is_better=lower_is_better)
+
+    assert run.indices.tolist() == [[2, 3], [0, -1]]
+
+
+def test_a_nan_among_many_ignored_pairs_is_refused():
+    with pytest.raises(InputError, match="NaN at row 0, column 1"):
+        top_k([[1, np.nan, 3]], 1, ignore=[False, True, True])
+
+
+def test_64_bit_integers_stay_exact(engine):
+    large = 2**62
+    scores = np.array([[large + 1, large + 3, large + 2]])
+
+    highest = engine.call(top_k, scores, 2)
+    lowest = engine.call(top_k, scores, 2, lower_is_better=True)
+    padded = engine.call(top_k, scores, 3, ignore=[False, True, False])
+
+    assert highest.scores.tolist() == [[large + 3, large + 2]]
+    assert lowest.scores.tolist() == [[-large - 1, -large - 2]]
+    assert padded.indices.tolist() == [[2, 0, -1]]
+    assert padded.scores[0, :2].tolist() == [large + 2, large + 1]
+
+
+def test_a_distance_that_cannot_be_negated_is_refused():
+    with pytest.raises(InputError, match="distance 18446744073709551615"):
+        top_k(np.array([[2**64 - 1]], np.uint64), 1, lower_is_better=True)
+
+
+def test_a_list_of_tensors_is_one_matrix():
+    torch = pytest.importorskip("torch")
+    rows = [torch.tensor([1.0, 3, 2], requires_grad=True), torch.tensor([5.0, 0, 4])]
+
+    assert top_k(rows, 1).indices.tolist() == [[1], [0]]
+    with pytest.raises(InputError, match="differ in shape or device"):
+        top_k([rows[0], rows[1][:2]], 1)

@@ -69,6 +69,19 @@ def test_a_product_leaves_the_training_loops_precision_as_it_was(backend):
     assert torch.equal(product, values)
 
 
+@pytest.mark.parametrize("precision", ["medium", "high", "highest"])
+def test_a_product_restores_the_one_switch_of_an_earlier_torch(backend, monkeypatch, precision):
+    settings = [precision]
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.8.0"))
+    monkeypatch.setattr(torch, "get_float32_matmul_precision", lambda: settings[-1])
+    monkeypatch.setattr(torch, "set_float32_matmul_precision", settings.append)
+
+    backend.matmul(torch.eye(2), torch.eye(2))
+
+    assert "highest" in settings
+    assert settings[-1] == precision
+
+
 @pytest.mark.skipif(torch.__version__ < "2.9", reason="earlier releases have one switch")
 def test_a_product_does_not_pin_a_precision_that_was_inherited(backend):
     torch.backends.cuda.matmul.fp32_precision, torch.backends.fp32_precision = "none", "tf32"
