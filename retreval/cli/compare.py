@@ -16,6 +16,7 @@ from .flags import (
     CHECKS,
     DEFINITION,
     ENGINE,
+    PACKED,
     RELEVANCE,
     RESCORING_HELP,
     SIMILARITY,
@@ -94,7 +95,7 @@ _PAIRS = [
 
 @command_with(
     relevance=RELEVANCE,
-    embeddings_in_place_of_scores=_EMBEDDINGS,
+    embeddings_in_place_of_scores=[*_EMBEDDINGS, PACKED],
     definition=DEFINITION + _RESCORING + CHECKS,
     test=_METHOD + _PAIRS + _GATE,
     output=_NAMES + OUTPUT + _DETAILS,

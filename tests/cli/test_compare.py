@@ -123,3 +123,15 @@ def test_by_and_changed_say_where_the_difference_is(shell):
     assert [row["query"] for row in report["changed"]["rows"][0]["queries"]] == [1]
     assert "+0.5833" in printed and "+0.6667" in printed
     assert "v (2)" in Path("by.svg").read_text(encoding="utf-8")
+
+
+def test_packed_codes(shell):
+    shell.save(near=np.uint8([[0], [1], [255], [254]]), far=np.uint8([[0], [255], [1], [254]]))
+    shell.write("labels.txt", "a", "a", "b", "b")
+
+    report = shell.json(
+        "compare --queries near.npy --queries far.npy --similarity hamming --packed "
+        "--query-labels labels.txt -m P@1"
+    )
+
+    assert report["metrics"]["P@1"]["rows"]["figures"] == {"near.npy": 1, "far.npy": 0}
