@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import click
 
@@ -21,6 +21,7 @@ from ..inputs.datasets import CLIPS_FILE, SENTENCES_FILE, annotation_column
 from ..inputs.embeddings import Embeddings
 from ..inputs.ids import Ids, Loaded, checked_ids
 from ..inputs.relevance import Relevance
+from ..inputs.repeats import BestOfRepeats
 from ..inputs.run import Run
 from ..inputs.scores import Matrix, Scores
 from ..io.epic import sentence_columns, sentence_vectors
@@ -181,6 +182,11 @@ class Files:
         protocol = self._flags["protocol"]
         return protocol is not None and PROTOCOLS[protocol].orders_by_id
 
+    def _takes_best(self, path: str | None) -> bool:
+        """Return whether --repeats best is for these items. "keep" can only be for a run."""
+        paths = filter(None, (path, self._flags["item_ids"]))
+        return any(self._readings.of(items).repeats == "best" for items in paths)
+
     def _load(self, path: str, wanted: Wanted) -> Any:
         return load_as(path, wanted, self._readings.of(path))
 
@@ -210,6 +216,9 @@ class Files:
             )
         if not isinstance(loaded, Loaded) or flags["indexes"] is not None:
             return loaded
+        query_ids, item_ids = self._ids
+        if self._takes_best(system.path) and (item_ids or loaded.column_ids is not None):
+            return BestOfRepeats(Matrix(loaded), item_ids).with_ids(query_ids, None)
         if self._has_id_files:
             named = Matrix(loaded).with_ids(*self._ids)
             loaded = Loaded(loaded.values, named.row_ids, named.column_ids)
@@ -233,7 +242,11 @@ class Files:
             if self.epic is not None:
                 items = sentence_vectors(system.items, items, self.annotations)
         similarity, packed = system.similarity or "cosine", flags.get("packed", False)
-        return Embeddings(queries, items, similarity, query_ids, item_ids, packed=packed)
+        repeats: Literal["best"] | None
+        repeats = "best" if self._takes_best(system.items or system.path) else None
+        return Embeddings(
+            queries, items, similarity, query_ids, item_ids, packed=packed, repeats=repeats
+        )
 
     def _vectors(self, path: str) -> Loaded:
         if not isinstance(vectors := self._load(path, Wanted("array")), Loaded):
@@ -252,7 +265,8 @@ class Files:
             )
         ids = list(judged.ids)
         for axis, name in enumerate(("query_ids", "item_ids")):
-            if self._ids[axis] is not None:
+            lists_chunks = axis == 1 and self._takes_best(self._flags[name])
+            if self._ids[axis] is not None and not lists_chunks:
                 ids[axis] = Ids(checked_ids(name, self._ids[axis], judged.shape[axis]))
         return replace(judged, ids=(ids[0], ids[1]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -34,12 +35,15 @@ def resolved(value: Any) -> Any:
     return resolved(value.read()) if isinstance(value, Deferred) else value
 
 
-def choose(content: Any, key: str | None, source: str) -> Loaded:
+def choose(content: Any, key: str | None, source: str, pads: bool = False) -> Loaded:
     """Return the array that `key` names, with "/" between levels; without a key, the only one.
 
-    `source` is what a user types before the key, for messages.
+    `source` is what a user types before the key, for messages. With `pads`, a list of
+    (tokens, dimensions) arrays is one 3-D array, padded with zeros.
     """
     content = resolved(content)
+    if pads and key is None and isinstance(content, list) and content:
+        content = _padded_if_token_sets(content)
     parts = _parts(content)
     if parts is None:
         loaded = _as_loaded(content)
@@ -56,16 +60,33 @@ def choose(content: Any, key: str | None, source: str) -> Loaded:
             f"Pick one by its key, as in {source}{next(iter(parts))}"
         )
     if key in parts:
-        return choose(parts[key], None, f"{source}{key}/")
+        return choose(parts[key], None, f"{source}{key}/", pads)
     name, _, rest = key.partition("/")
     if name in parts:
-        return choose(parts[name], rest or None, f"{source}{name}/")
+        return choose(parts[name], rest or None, f"{source}{name}/", pads)
     raise InputError(f"it has no array {key!r}. Its keys are {some(parts, limit=30)}.")
 
 
 def as_ids(values: Iterable[Any]) -> np.ndarray:
     """Return the numbers, bytes or words of a file as `str` objects."""
     return np.array([_as_text(value) for value in values], dtype=object)
+
+
+def _padded_if_token_sets(items: list[Any]) -> Any:
+    first = resolved(items[0])
+    if not isinstance(first, np.ndarray) or first.ndim != 2:
+        return items
+    check_size(first.nbytes * len(items), "a list of arrays")
+    sets = [resolved(item) for item in items]
+    if any(not isinstance(s, np.ndarray) or s.shape[1:] != first.shape[1:] for s in sets):
+        return items
+    shape = (len(sets), max(map(len, sets)), first.shape[1])
+    dtype = np.result_type(*{tokens.dtype for tokens in sets})
+    check_size(math.prod(shape) * dtype.itemsize, "a list of arrays, once padded,")
+    padded = np.zeros(shape, dtype)
+    for row, tokens in enumerate(sets):
+        padded[row, : len(tokens)] = tokens
+    return padded
 
 
 def _parts(content: Any) -> dict[str, Any] | None:

@@ -146,8 +146,10 @@ def load_as(path: str | os.PathLike[str], wanted: Wanted, reading: Reading) -> A
         if file_format in (".mat", ".h5"):
             return choose(arrays.read_isolated(file, file_format, key), None, file)
         if file_format == ".pt":
-            return choose(arrays.read_torch(file, may_skip=key is not None), key, f"{file}:")
-        return choose(_ARRAY_READERS[file_format](file), key, f"{file}:")
+            content = arrays.read_torch(file, may_skip=key is not None)
+        else:
+            content = _ARRAY_READERS[file_format](file)
+        return choose(content, key, f"{file}:", pads=wanted.kind == "array")
 
 
 def lists_pairs(path: str, reading: Reading) -> bool:

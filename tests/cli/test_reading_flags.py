@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 
 @pytest.fixture(autouse=True)
@@ -108,3 +109,21 @@ def test_packed_codes(shell):
 
     line = "score g.npy --queries q.npy --items d.npy --similarity hamming --packed -m MRR"
     assert shell.figure(line) == 1
+
+
+def test_a_list_of_token_arrays_is_scored_by_maxsim(shell):
+    torch.save([torch.eye(2)], "q.pt")
+    torch.save([torch.tensor([[1.5, 0]]), torch.eye(2), -torch.ones(3, 2)], "d.pt")
+    shell.save(g=[[1, 0, 0]])
+
+    assert shell.figure("score g.npy --queries q.pt --items d.pt --similarity maxsim -m MRR") == 0.5
+
+
+def test_a_matrix_of_chunks(shell):
+    shell.save(chunks=[[1, 9, 5], [9, 1, 5]])
+    shell.write("items.txt", "a", "a", "b")
+    shell.write("queries.txt", "p", "q")
+    shell.write("qrels.txt", "p 0 b 1", "q 0 a 1")
+    line = "score chunks.npy qrels.txt --query-ids queries.txt --item-ids items.txt -m MRR"
+
+    assert shell.figure(f"{line} --repeats best") == 0.75

@@ -87,3 +87,14 @@ def test_a_shuffled_square_matrix_needs_ids_on_both_axes(small):
 
 def test_the_annotations_are_not_overwritten(small):
     assert "is an input" in small.refuses(f"score scores.npy --epic epic --per-query epic/{CLIPS}")
+
+
+@pytest.mark.parametrize(("only", "expected"), [("verbs", 1), ("nouns", 1 / 2)])
+def test_only_grades_by_the_verbs_or_the_nouns(small, only, expected):
+    header = "narration_id,verb_class,all_noun_classes"
+    small.write(f"epic/{CLIPS}", header, "a,0,[1]", "b,0,[2]", "c,1,[2]")
+    small.save(clips=[[0, 1], [0, 1], [1, 0]])
+
+    mean = small.figure(f"score clips.npy --epic epic --only {only} -m MRR")
+
+    assert mean == pytest.approx((1 + expected + 1) / 3)
