@@ -14,7 +14,6 @@ from ..choices import (
     CHECK_NAMES,
     DIRECTIONS,
     EMPTY_RULES,
-    FORMATS,
     KERNELS,
     MISSING_RULES,
     OXFORD_SETTINGS,
@@ -145,29 +144,6 @@ ENGINE = [
     option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: every core]"),
     switch("progress", "Whether to draw a bar.  [default: on a terminal, for long work]"),
 ]
-OUTPUT = [
-    option("--format", choices=FORMATS, default="table", help="[default: table]"),
-    option("--percent", is_flag=True, help="Print fractions as percentages, except in JSON."),
-    file("--plot", "Draw the result, as .png, .pdf or .svg."),
-]
-QUERIES = [
-    file("--save", "Keep the whole result as JSON, for compare and table."),
-    file("--per-query", "Write every query's values, as CSV."),
-    option("--worst", type=click.IntRange(min=1), metavar="N", help="List the N worst queries."),
-    option(
-        "--explain", metavar="QUERY", help="List one query's ranking. It is an id or a position."
-    ),
-    option("--by", metavar="FILE", help="Break down by one label a query; with --epic, a column."),
-    file("--save-run", "Write each query's best items, as a TREC run or .json."),
-    option(
-        "--depth",
-        type=click.IntRange(min=1),
-        metavar="K",
-        help="How many.  [default: 1000; to explain, 10]",
-    ),
-]
-
-
 RESCORING_HELP = (
     "'dual_softmax(temperature=T)', 'csls(k=10)' or 'k_reciprocal(k1=20,k2=6,weight=0.3)'."
 )

@@ -282,7 +282,7 @@ def not_understood(
     """Return the one message for a table whose columns are not known. It offers to name them."""
     known = known or (known_columns(first_row) if has_header else Columns())
     roles = [role for role in ("query", "item") if getattr(known, role) is None]
-    if all(column is None for column in known[2:]):
+    if all(column is None for column in known[2:]) and (len(first_row) > 2 or not roles):
         roles.append("score" if wanted.kind == "run" else "grade")
     seen = "its columns are" if has_header else f"it has {len(first_row)} columns, and starts"
     return InputError(

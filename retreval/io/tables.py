@@ -377,17 +377,19 @@ def read_parquet(path: str, names: Sequence[str] | None = None) -> pa.Table:
         if rows > MAX_LINES:
             raise InputError(f"it has {rows:,} rows, over the limit of {MAX_LINES:,}. Split it.")
         leaves = [schema.column(at) for at in range(len(schema))]
-        size = 0
+        size, delta_coded = 0, set()
         for group in map(metadata.row_group, range(metadata.num_row_groups)):
             for at, leaf in enumerate(leaves):
                 if names is None or leaf.path.startswith((*names, "__index_level_")):
                     chunk = group.column(at)
                     cell_size = max(8, leaf.length or 0)
                     size += max(chunk.total_uncompressed_size, cell_size * chunk.num_values)
+                    if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
+                        delta_coded.add(leaf.path)  # which pyarrow cannot read as a dictionary
         check_size(size, "its table")
         # Text stays a dictionary until it is known what that expands to.
-        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"]
-        with pyarrow.parquet.ParquetFile(path, read_dictionary=texts) as file:
+        texts = {leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"}
+        with pyarrow.parquet.ParquetFile(path, read_dictionary=sorted(texts - delta_coded)) as file:
             table = file.read(names, use_pandas_metadata=True)
         table.validate(full=True)
         chunks = (chunk for column in table.columns for chunk in column.chunks)

@@ -126,6 +126,9 @@ def test_every_reader_names_the_same_faulty_cell(write, table, habit):
 
 WRITERS = {
     "parquet": lambda frame, path: frame.to_parquet(path),
+    "delta.parquet": lambda frame, path: frame.to_parquet(
+        path, use_dictionary=False, column_encoding={frame.columns[0]: "DELTA_BYTE_ARRAY"}
+    ),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "jsonl.gz": lambda frame, path: frame.to_json(path, orient="records", lines=True),
