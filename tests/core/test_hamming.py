@@ -168,3 +168,20 @@ def test_many_relevant_items_stay_within_the_memory():
 def test_what_is_not_packed_bytes_is_refused(queries, items, similarity, message):
     with pytest.raises(InputError, match=message):
         Embeddings(queries, items, similarity, packed=True)
+
+
+@pytest.mark.parametrize("kernel", ["sort", "count"])
+@pytest.mark.parametrize("method", ["csls", "k_reciprocal"])
+def test_packed_codes_are_rescored_as_their_bits_are(kernel, method):
+    random = np.random.default_rng(4)
+    queries, items = random.random((12, 128)) < 0.5, random.random((40, 128)) < 0.5
+    labels = Relevance.from_labels(np.arange(12) % 3, np.arange(40) % 3)
+    packed, bits = (
+        getattr(retreval.rescore, method)(codes_of(form, queries, items))
+        for form in ("packed int8", "bool")
+    )
+
+    assert_same_values(
+        retreval.evaluate(packed, labels, "mAP", kernel=kernel),
+        retreval.evaluate(bits, labels, "mAP", kernel="sort"),
+    )
