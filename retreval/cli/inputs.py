@@ -18,10 +18,8 @@ from ..distributed import together
 from ..errors import InputError, check_choice, some
 from ..inputs.convert import as_relevance
 from ..inputs.datasets import CLIPS_FILE, SENTENCES_FILE, annotation_column
-from ..inputs.embeddings import Embeddings
 from ..inputs.ids import Ids, Loaded, checked_ids
 from ..inputs.relevance import Relevance
-from ..inputs.repeats import BestOfRepeats
 from ..inputs.run import Run
 from ..inputs.scores import Matrix, Scores
 from ..io.epic import sentence_columns, sentence_vectors
@@ -218,6 +216,8 @@ class Files:
             return loaded
         query_ids, item_ids = self._ids
         if self._takes_best(system.path) and (item_ids or loaded.column_ids is not None):
+            from ..inputs.repeats import BestOfRepeats
+
             return BestOfRepeats(Matrix(loaded), item_ids).with_ids(query_ids, None)
         if self._has_id_files:
             named = Matrix(loaded).with_ids(*self._ids)
@@ -226,7 +226,9 @@ class Files:
             return sentence_columns(system.path, loaded, self.annotations)
         return loaded
 
-    def _embeddings(self, system: System) -> Embeddings:
+    def _embeddings(self, system: System) -> Scores:
+        from ..inputs.embeddings import Embeddings  # on use, so that a small score starts fast
+
         flags, (query_ids, item_ids) = self._flags, self._ids
         if system.items is not None and flags["query_labels"] and flags["item_labels"] is None:
             raise InputError(

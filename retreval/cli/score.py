@@ -62,7 +62,6 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     from . import scoring
     from .inputs import Files, on_first_rank, score_sources
     from .output import check_outputs
-    from .systems import as_asked
 
     system, flags["relevance"] = score_sources(
         paths, flags["relevance"], **given(flags, _EMBEDDINGS)
@@ -77,6 +76,8 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     scores = together(lambda: files.scores(system))
     groups = None if flags["by"] is None else together(lambda: files.groups(flags["by"]))
     if isinstance(scores, Result):
+        from .systems import as_asked
+
         files.refuse_for_saved(system.path)
         saved = as_asked(scores, given(flags, DEFINITION))
         on_first_rank(lambda: scoring.deliver_saved(saved, flags, groups))

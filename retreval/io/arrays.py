@@ -10,7 +10,6 @@ import io
 import json
 import math
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -248,6 +247,8 @@ _TORCH_ALLOWED = {
 
 def read_isolated(path: str, file_format: str, key: str | None) -> Any:
     """Return one array of a MATLAB or HDF5 file, which a process of its own reads."""
+    import subprocess
+
     with open(path, "rb") as file:
         if file.read(10) == b"MATLAB 7.3":
             file_format = ".h5"
