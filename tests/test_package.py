@@ -26,9 +26,8 @@ LAYERS = [
     "protocols",
     "inputs.ids inputs.long_tables",
     # Bytes and text, from which a data set's annotations and an ordinal model are read too.
-    "io.__init__ io.writing io.files io.text io.grid io.tables io.containers io.pickles "
-    "io.sheet io.pieces io.named_columns io.buffers io.contents io.failures "
-    "io.numpy_builders io.pandas_builders io.pkl io.unpickling",
+    "io.__init__ io.writing io.files io.decoding io.text io.grid io.tables io.containers "
+    "io.pickles",
     "inputs.*",
     "results.*",
     "evaluation.*",

@@ -7,7 +7,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from importlib import import_module
 from itertools import accumulate, pairwise
 from operator import or_
@@ -28,6 +28,8 @@ INFINITY_BITS = {
 
 _UPPER_HALF = int(sys.byteorder == "little")
 
+# Up to this many items, a table of their roots stays in the cache.
+_MOST_TABLED_ROOTS = 2**15
 # A block on the CPU is large enough to hide Python's overhead, and small enough for the cache.
 _HOST_BLOCK_BYTES = 48_000_000
 # So that a formula's temporaries stay in the CPU's cache.
@@ -140,6 +142,11 @@ class Backend(ABC):
         """An array of one value, made once. It must not be written to."""
         return self.asarray(np.full(1, value, dtype))
 
+    @cached_property
+    def zero_and_one(self) -> Array:
+        """The int32 column [[0], [1]], by which one operation does the work of two."""
+        return self.asarray(np.array([[0], [1]], np.int32))
+
     def cast(self, array: Array, dtype: str) -> Array:
         return self.xp.astype(array, getattr(self.xp, dtype), copy=False)
 
@@ -162,6 +169,23 @@ class Backend(ABC):
         """`matrix[rows, columns]`, as `exact` values. The matrix is as `resident` leaves it."""
         return self.exact(self.asarray(matrix)[rows, self.cast(columns, "int64")])
 
+    def rows_and_columns(self, mask: Array, count: int) -> tuple[Array, Array]:
+        """Where a matrix is true, row by row, as int64. `count` spares a GPU from reporting."""
+        cells = self.positions(self.flat(mask), count)
+        return cells // mask.shape[1], cells % mask.shape[1]
+
+    def matrix_of(
+        self, shape: tuple[int, int], rows: Array, columns: Array, values: Array
+    ) -> Array:
+        """A matrix that has `values` in these distinct cells, and 0 elsewhere."""
+        flat = self.scatter(
+            shape[0] * shape[1],
+            rows * shape[1] + columns,
+            values,
+            False if type_name(values) == "bool" else 0,
+        )
+        return self.xp.reshape(flat, shape)
+
     def resident(self, matrix: Array) -> Array:
         """Any library's matrix, moved to a GPU once for several uses. The host leaves it."""
         return self.asarray(matrix) if self.on_gpu else matrix
@@ -174,12 +198,24 @@ class Backend(ABC):
         """Each value, once for every entry of its segment. `total` spares a GPU from reporting."""
         return self.take(values, self.search(offsets, self.arange(total), "right") - 1)
 
-    def position_checksums(self, items: Array, factors: Array | None, offsets: Array) -> Array:
-        """Per segment, the sum of `sqrt(item + π) * factor`. These roots have no simple ratios."""
-        terms = self.xp.sqrt(self.operand(items) + self.constant(math.pi))
+    def position_checksums(
+        self, items: Array, factors: Array | None, offsets: Array, length: int
+    ) -> Array:
+        """Per segment, the sum of `sqrt(item + π) * factor`. These roots have no simple ratios.
+
+        No item is `length` or more.
+        """
+        if length <= _MOST_TABLED_ROOTS:
+            terms = self.take(self._roots(length), items)
+        else:
+            terms = self.xp.sqrt(self.operand(items) + self.constant(math.pi))
         if factors is not None:
             terms *= factors
         return self.segment_sum(terms, offsets)
+
+    @lru_cache(maxsize=16)  # noqa: B019 - backends live as long as the process
+    def _roots(self, length: int) -> Array:
+        return self.asarray(np.sqrt(np.arange(length) + math.pi))
 
     def search(self, ascending: Array, values: Array, side: str = "left") -> Array:
         return self.xp.searchsorted(ascending, values, side=side)
@@ -191,8 +227,8 @@ class Backend(ABC):
         return self.search(self.running_count(self.cast(mask, "bool")), self.arange(count), "right")
 
     def extremes(self, values: Array) -> list[Array]:
-        """The lowest and the highest of a flat array, each of shape (1,); NaN if any value is."""
-        return [self.xp.min(values, keepdims=True), self.xp.max(values, keepdims=True)]
+        """The lowest and the highest value, each of shape (1,); NaN if any value is."""
+        return [self.flat(extreme(values)) for extreme in (self.xp.min, self.xp.max)]
 
     def count_in_rows(self, mask: Array) -> Array:
         """How many are true along the last axis, as int64."""
@@ -264,11 +300,12 @@ class Backend(ABC):
         starts = self.flat(xp.concat([firsts, keys[:, 1:] != keys[:, :-1]], axis=1))
         return self.running_count(starts, "int32" if rows * length < 2**31 else "int64")
 
-    def runs_of(self, run_numbers: Array, cells: Array) -> tuple[Array, Array]:
-        """Where the run of each of these cells starts and stops, in the type of `run_numbers`."""
-        runs, number_type = self.take(run_numbers, cells), type_name(run_numbers)
-        first = self.cast(self.search(run_numbers, runs), number_type)
-        return first, self.cast(self.search(run_numbers, runs, "right"), number_type)
+    def runs_of(self, run_numbers: Array, cells: Array) -> Array:
+        """Where the run of each of these cells starts, and where it stops; shape (2, cells)."""
+        runs = self.take(run_numbers, cells)
+        return self.xp.stack(
+            [self.search(run_numbers, runs), self.search(run_numbers, runs, "right")]
+        )
 
     def totals(self, values: Array) -> Array:
         """The int64 running total, with a leading 0: counts become offsets."""

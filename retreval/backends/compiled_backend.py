@@ -23,7 +23,9 @@ class CompiledBackend(NumpyBackend):
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return segments.segment_sum(np.ascontiguousarray(values), offsets)
 
-    def position_checksums(self, items: Array, factors: Array | None, offsets: Array) -> Array:
+    def position_checksums(
+        self, items: Array, factors: Array | None, offsets: Array, length: int
+    ) -> Array:
         return segments.position_checksums(items, factors, offsets)
 
     def nonzero_in_rows(self, block: Array) -> tuple[np.ndarray, Array, Array | None]:

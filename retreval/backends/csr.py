@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,15 +50,22 @@ class Segments:
         return self.backend.to_numpy(self.backend.search(entries, self.offsets))
 
 
+class Origin(NamedTuple):
+    """What listing a matrix on a GPU found out, which spares later steps operations and waits."""
+
+    queries: Array  # int64, (entries,): each one's row
+    items: Array  # int64, (entries,): each one's column
+    highest_grade: float
+    ones: np.ndarray  # (queries,): how many of each query's grades are 1
+
+
 @dataclass(eq=False)
 class Lists(Segments):
     """For each query, a list of items and their grades. The arrays have one value an entry."""
 
     items: Array  # int32, ascending within a query
     grades: Array | None = None  # float64; None where every grade is 1
-    highest_grade: float | None = None  # no grade is higher, if that is known on the host
-    # For lists that were just made from a matrix: each entry's position in it, and its row length.
-    origin: tuple[Array, int] | None = None
+    origin: Origin | None = None  # set on lists that were just made from a matrix on a GPU
 
     @property
     def counts(self) -> np.ndarray:
@@ -71,8 +79,6 @@ class Lists(Segments):
     def cells(self, length: int) -> Array:
         """Each entry's position in a flattened (queries, length) matrix: ascending."""
         backend = self.backend
-        if self.origin is not None and self.origin[1] == length:
-            return self.origin[0]
         return self.spread(backend.arange(len(self)) * length) + backend.cast(self.items, "int64")
 
     def select(self, entries: Array) -> Lists:
@@ -116,20 +122,12 @@ class Lists(Segments):
     def grades_or_ones(self) -> Array:
         return self.backend.full(self.size, 1.0) if self.grades is None else self.grades
 
-    def grades_in_order(self) -> Array:
-        """Each query's grades, highest first."""
-        if self.origin is None:
-            queries = self.spread(self.backend.arange(len(self)))
-        else:
-            queries = self.origin[0] // self.origin[1]
-        return self.backend.descending_in_segments(self.grades_or_ones(), queries)
-
     def _at(self, bounds: np.ndarray, entries: Array) -> Lists:
         return self._map(self.backend, bounds, lambda values: self.backend.take(values, entries))
 
     def _map(self, backend: Backend, bounds: np.ndarray, change: Callable[[Array], Array]) -> Lists:
         grades = None if self.grades is None else change(self.grades)
-        return Lists(backend, bounds, change(self.items), grades, self.highest_grade)
+        return Lists(backend, bounds, change(self.items), grades)
 
     @staticmethod
     def from_cells(

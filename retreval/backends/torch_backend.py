@@ -5,15 +5,15 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
 from typing import Any
 
 import array_api_compat.torch
-import numpy as np
 import torch
 
 from .arrays import Array, is_float, library_of, type_name
 from .base import HOST, Backend
+
+_STATIC_NONZERO_ON_CUDA = "2.6"  # the first release that has it
 
 
 class TorchBackend(Backend):
@@ -94,9 +94,20 @@ class TorchBackend(Backend):
         return torch.segment_reduce(values, "max", offsets=offsets, unsafe=True, initial=0)
 
     def positions(self, mask: Array, count: int | None = None) -> Array:
-        if count and self.on_gpu and torch.__version__ >= "2.6":  # which brought it to CUDA
+        if count and self.on_gpu and torch.__version__ >= _STATIC_NONZERO_ON_CUDA:
             return torch.nonzero_static(mask, size=count)[:, 0]
         return super().positions(mask, count)
+
+    def rows_and_columns(self, mask: Array, count: int) -> tuple[Array, Array]:
+        if count and torch.__version__ >= _STATIC_NONZERO_ON_CUDA:
+            rows, columns = torch.nonzero_static(mask, size=count).T
+            return rows, columns
+        return super().rows_and_columns(mask, count)
+
+    def matrix_of(
+        self, shape: tuple[int, int], rows: Array, columns: Array, values: Array
+    ) -> Array:
+        return values.new_zeros(shape).index_put_((rows, columns), values)
 
     def running_count(self, mask: Array, dtype: str = "int64") -> Array:
         return mask.cumsum(0, dtype=getattr(torch, dtype))
@@ -110,15 +121,9 @@ class TorchBackend(Backend):
     def running_count_in_rows(self, mask: Array) -> Array:
         return mask.cumsum(1, dtype=torch.int32)
 
-    def runs_of(self, run_numbers: Array, cells: Array) -> tuple[Array, Array]:
+    def runs_of(self, run_numbers: Array, cells: Array) -> Array:
         runs, narrow = self.take(run_numbers, cells), run_numbers.dtype == torch.int32
-        both = runs + self._zero_and_one
-        first, stop = torch.searchsorted(run_numbers, both, out_int32=narrow)
-        return first, stop
-
-    @cached_property
-    def _zero_and_one(self) -> Array:
-        return self.asarray(np.array([[0], [1]], np.int32))
+        return torch.searchsorted(run_numbers, runs + self.zero_and_one, out_int32=narrow)
 
     # torch compares floats exactly, takes −0 for 0, and puts NaN above every number. So the next
     # four work on the scores as they are, where the base class first makes integers of them.

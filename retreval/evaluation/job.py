@@ -177,6 +177,8 @@ class Job:
             facts=graded.facts,
             reducer=self.engine.reducer,
             ties=Ties(ranks.tie_start, ranks.tie_size),
+            known_queries=ranks.queries,
+            known_group_bounds=ranks.group_bounds,
             first_query=start,
         )
         del ranks  # so that each step below frees the arrays that it replaces

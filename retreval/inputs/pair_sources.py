@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..backends import HOST, Array, Backend, home_backend
-from ..backends.arrays import as_numbers, as_shape, device_of, is_float, type_name
+from ..backends.arrays import as_numbers, as_shape, device_of, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
-from ..backends.csr import Lists, bounds_of
+from ..backends.csr import Lists, Origin, bounds_of
 from ..errors import InputError, first_true
 from ..ranking.probes import CachingPairSource, PairSource
 from .scores import Matrix
@@ -51,28 +51,27 @@ class Dense(PairSource):
 
     def _list_for_one_wait(self, backend: Backend, block: Array) -> Lists | None:
         """The positive grades of a block on a GPU; None if any needs a closer look."""
-        xp, is_bool = backend.xp, self.grade_type == "bool"
-        if self.grade_type in ("uint16", "uint32", "uint64") or (self._is_mask and is_float(block)):
+        if self.grade_type in ("uint16", "uint32", "uint64"):  # which torch cannot compare
             return None
-        flat = backend.flat(block)
-        is_listed = flat if is_bool else flat > 0
-        counts = backend.count_in_rows(xp.reshape(is_listed, block.shape))
-        counts, *extremes = backend.download([counts, *([] if is_bool else backend.extremes(flat))])
-        lowest, highest = (0.0, 1.0) if is_bool else np.concatenate(extremes).tolist()
-        is_binary = highest <= 1 and not is_float(block)
-        if not (self._lowest < lowest or lowest == 0) or not highest < math.inf:
-            return None
-        if self._is_mask and not (is_binary and lowest >= 0):
+        if self.grade_type == "bool":
+            is_listed, lowest, highest = block, 0.0, 1.0
+            counts = ones = backend.to_numpy(backend.count_in_rows(block))
+        else:
+            is_listed = block > 0
+            summary = [backend.count_in_rows(is_listed), backend.count_in_rows(block == 1)]
+            counts, ones, *extremes = backend.download([*summary, *backend.extremes(block)])
+            lowest, highest = np.concatenate(extremes).tolist()
+        is_binary = np.array_equal(counts, ones)
+        is_in_range = (lowest >= 0 or lowest > self._lowest) and highest < math.inf
+        if not is_in_range or (self._is_mask and (lowest < 0 or not is_binary)):
             return None
         self.lowest_grade = min(self.lowest_grade, lowest)
+
         bounds = bounds_of(counts.astype(np.int64))
-        cells = backend.positions(is_listed, int(bounds[-1]))
-        items = backend.cast(cells % block.shape[1], "int32")
-        origin = (cells, block.shape[1])
-        if is_binary:
-            return Lists(backend, bounds, items, origin=origin)
-        grades = backend.cast(backend.take(flat, cells), "float64")
-        return Lists(backend, bounds, items, grades, max(highest, 0.0), origin)
+        queries, items = backend.rows_and_columns(is_listed, int(bounds[-1]))
+        grades = None if is_binary else backend.cast(block[queries, items], "float64")
+        origin = Origin(queries, items, max(highest, 0.0), ones)
+        return Lists(backend, bounds, backend.cast(items, "int32"), grades, origin)
 
     def _positive(self, lists: Lists, axis: int, start: int) -> Lists:
         backend, xp, grades = lists.backend, lists.backend.xp, lists.grades
@@ -197,8 +196,6 @@ def pairs_of_matrix(matrix: Matrix) -> Pairs:
     spans = cut_evenly(matrix.shape[0], matrix.shape[1] * source.bytes_per_cell, _READ_AT_ONCE)
     with backend.active():
         lists = Lists.join([source.read(backend, 0, *span).to(HOST) for span in spans])
-    if lists.grades is not None and (lists.grades == 1).all():
-        lists.grades = None
     pairs = Pairs(lists, matrix.shape, source.grade_type)
     pairs.lowest_grade = source.lowest_grade
     if source.lowest_grade < 0:

@@ -295,7 +295,9 @@ class Metric:
             return Depth(min(self.cutoff, MAX_SIDE))
         if self.definition.looks_to == "first":
             return Depth(to_first=frozenset([threshold]))
-        return Depth(to_last=1.0 if self.definition.looks_to == "grade 1" else threshold)
+        if self.definition.looks_to == "grade 1":
+            return Depth(to_last=1.0)
+        return Depth(to_last=threshold) if threshold else WHOLE
 
     def measure(self, ranking: Ranking) -> Array:
         """The flat float64 array, on the ranking's device, from which `finish` makes the values."""

@@ -200,6 +200,9 @@ class Ranks(NamedTuple):
     nan_tails: Array | None = None
     has_ties: bool = True  # False only if the ranker knows that every `tie_size` is 1
     has_ignored: bool = True  # False if the ranker has taken the ignored items out itself
+    # These two are given where the ranker has them at hand.
+    queries: Array | None = None  # each entry's query
+    group_bounds: Array | None = None  # (2, entries): its tie group's first entry, and the next's
 
     @staticmethod
     def empty(backend: Backend, queries: int) -> Ranks:

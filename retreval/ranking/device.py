@@ -150,7 +150,8 @@ def rank_survivors(
     places = flat(backend.running_count_in_rows(is_counted))
     tie_start = rank = take(places, wanted)
     if has_ties.any():
-        first, stop = backend.runs_of(groups, wanted)
+        runs = backend.runs_of(groups, wanted)
+        first, stop = runs[0, :], runs[1, :]
         places_before = places - backend.cast(flat(is_counted), "int32")
         before = take(places_before, first)
         tie_start, tie_size = before + 1, take(places, stop - 1) - before
@@ -240,16 +241,18 @@ def _rank_whole(backend: Backend, scores: Array, probes: Probes, lower_is_better
     cells = backend.positions(marks, probes.size)
     order = before + backend.take(marks, cells)
     del marks
-    if len(probes) * length < 2**31:
-        cells = backend.cast(cells, "int32")
-    first, stop = backend.runs_of(backend.run_numbers(keys), cells)
+    runs = backend.runs_of(backend.run_numbers(keys), cells)
+    cells = backend.cast(cells, type_name(runs))
+    origin = None if probes.lists is None else probes.lists.origin
     return Ranks(
         offsets=probes.offsets,
         order=order,
         rank=backend.cast(cells % length + 1, "int32"),
-        tie_start=backend.cast(first % length + 1, "int32"),
-        tie_size=backend.cast(stop - first, "int32"),
+        tie_start=backend.cast(runs[0, :] % length + 1, "int32"),
+        tie_size=backend.cast(runs[1, :] - runs[0, :], "int32"),
         nan_tails=nan_tails,
+        queries=None if origin is None else origin.queries,
+        group_bounds=backend.search(cells, runs),
     )
 
 
@@ -261,17 +264,18 @@ def _marks(probes: Probes, length: int) -> tuple[Array, Array]:
     """
     backend, lists = probes.backend, probes.lists
     if lists is not None and lists.origin is not None:  # they serve once, so the fewest steps
-        cells, before = lists.cells(length), backend.constant(-1, "int32")
+        queries, items = lists.origin.queries, lists.origin.items
+        before = backend.constant(-1, "int32")
         numbers = backend.xp.arange(
             1, probes.size + 1, dtype=backend.xp.int32, device=backend.device
         )
     else:
         positions = probes.positions()
-        cells = probes.spread(probes.row_starts(length)) + backend.take(probes.items, positions)
+        queries = probes.spread(backend.arange(len(probes)))
+        items = backend.take(probes.items, positions)
         before = probes.spread(backend.cast(probes.starts - 1, "int32"))
         numbers = backend.cast(positions - before, "int16" if probes.longest < 2**15 else "int32")
-    marks = backend.scatter(len(probes) * length, cells, numbers)
-    return backend.xp.reshape(marks, (len(probes), length)), before
+    return backend.matrix_of((len(probes), length), queries, items, numbers), before
 
 
 def _take_each(backend: Backend, values: Array, positions: Array) -> Array:

@@ -96,12 +96,10 @@ class PairSource(ABC):
 
     def mask(self, backend: Backend, axis: int, start: int, stop: int) -> Array:
         """A range of queries as booleans of shape (queries, items), not to be written to."""
-        count, length = stop - start, self.shape[1 - axis]
-        cells = self.read(backend, axis, start, stop).of(np.arange(count)).cells(length)
-        flat = backend.scatter(
-            count * length, cells, backend.full(cells.shape[0], True, "bool"), False
-        )
-        return backend.xp.reshape(flat, (count, length))
+        queries = np.arange(stop - start)
+        lists = self.read(backend, axis, start, stop).of(queries)
+        shape, rows = (queries.size, self.shape[1 - axis]), lists.spread(backend.asarray(queries))
+        return backend.matrix_of(shape, rows, lists.items, backend.full(lists.size, True, "bool"))
 
     def is_read_in_threads(self, backend: Backend) -> bool:
         """Whether the threads that rank may call `read`.
@@ -482,7 +480,9 @@ class ProbeBuilder:
     def _checksums(self, lists: Lists, grades: Array | None = None) -> dict[str, Array]:
         """Per query, sums that change with any item or grade."""
         backend = self._backend
-        sums = {"position": backend.position_checksums(lists.items, grades, lists.offsets)}
+        sums = {
+            "position": backend.position_checksums(lists.items, grades, lists.offsets, self._length)
+        }
         if self._id_weights is not None:
             terms = backend.take(self._id_weights, lists.items)
             terms = terms if grades is None else terms * grades

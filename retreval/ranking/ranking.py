@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ..backends import Array
-from ..backends.csr import Lists, Segments, bounds_of, cut, joined_bounds
+from ..backends.csr import Lists, Origin, Segments, bounds_of, cut, joined_bounds
 from .reductions import Factor, RankedEntries, Reducer, Terms, Weight, derived, unit_weight
 
 Cutoff: TypeAlias = int | Literal["R"] | None
@@ -29,20 +29,22 @@ class Levels(Segments):
     counts: Array | None  # int64, (levels,): how many items each stands for; None if all for one
     most_relevant: int  # no query has more items
     highest_grade: float | None = None  # no grade is higher, if that is known on the host
+    origin: Origin | None = None  # of the lists, if each of their entries is a level
 
     @staticmethod
     def of(lists: Lists) -> Levels:
         """The levels of each query's relevant items."""
-        backend, highest = lists.backend, lists.highest_grade
+        backend, origin = lists.backend, lists.origin
         if lists.grades is None:
             sizes = np.diff(lists.bounds)
             counts = backend.asarray(sizes[sizes > 0])
             grades = backend.full(counts.shape[0], 1.0)
             return Levels(backend, bounds_of(sizes > 0), grades, counts, lists.longest, 1.0)
-        if highest is not None and not backend.has_cheap_reads:
+        if origin is not None:
             # These lists serve one call. Merging equal grades would make a GPU report their number.
-            grades = lists.grades_in_order()
-            return Levels(backend, lists.bounds, grades, None, lists.longest, highest)
+            grades = backend.descending_in_segments(lists.grades, origin.queries)
+            highest = origin.highest_grade
+            return Levels(backend, lists.bounds, grades, None, lists.longest, highest, origin)
         offsets, counts, grades = backend.distinct_in_segments(lists.grades, lists.offsets)
         return Levels(backend, backend.to_numpy(offsets), grades, counts, lists.longest)
 
@@ -72,7 +74,7 @@ class Levels(Segments):
         span = slice(int(self.bounds[start]), int(self.bounds[stop]))
         bounds = self.bounds[start : stop + 1] - span.start
         counts = None if self.counts is None else self.counts[span]
-        return replace(self, bounds=bounds, grades=self.grades[span], counts=counts)
+        return replace(self, bounds=bounds, grades=self.grades[span], counts=counts, origin=None)
 
     def counts_or_ones(self) -> Array:
         return self.backend.full(self.size, 1, "int64") if self.counts is None else self.counts
@@ -136,8 +138,10 @@ class Facts:
     def totals_for(self, grade: float) -> tuple[int, int] | None:
         """How many relevant items all queries have, and how many of this grade, on the host.
 
-        None for levels that serve one call, since a GPU would then be waited for in every call.
+        None where a GPU would be waited for in every call.
         """
+        if self._levels.origin is not None and self._whole is None and grade == 1:
+            return self._levels.size, int(self._levels.origin.ones.sum())
         if self._levels.counts is None:
             return None
 
@@ -173,6 +177,8 @@ def rank_after_r(levels: Levels, threshold: float) -> Array:
 
 
 def count_of_grade(levels: Levels, grade: float) -> Array:
+    if levels.origin is not None and grade == 1:
+        return levels.backend.asarray(levels.origin.ones)
     return levels.count(levels.grades == grade)
 
 

@@ -211,7 +211,9 @@ class RankedEntries:
     threshold: float = 0.0  # reductions pass over the entries of a lower grade
     _: KW_ONLY
     ties: Ties | None = None  # if set, sums are means over the orders within the tie groups
-    known_queries: Array | None = None  # `query_of_entry`, where the ranker had it already
+    # `query_of_entry` and `group_bounds`, where the ranker had them already.
+    known_queries: Array | None = None
+    known_group_bounds: Array | None = None  # (2, entries)
 
     @property
     def size(self) -> int:
@@ -254,6 +256,8 @@ class RankedEntries:
     @derived
     def group_bounds(self) -> tuple[Array, Array]:
         """For each entry, its tie group's first entry and the one after its last."""
+        if self.ties is not None and self.known_group_bounds is not None:
+            return self.known_group_bounds[0, :], self.known_group_bounds[1, :]
         return self.backend.equal_ranges(self.group_keys)
 
     @property
@@ -321,6 +325,7 @@ class RankedEntries:
             order=take(self.order, entries),
             ties=self.ties and Ties(take(self.ties.start, entries), take(self.ties.size, entries)),
             known_queries=None,
+            known_group_bounds=None,
         )
 
     def changed(self: Self, **fields: Any) -> Self:
@@ -390,14 +395,15 @@ class Reducer:
 
         The array has two halves of equal length, each of which is to be summed.
         """
-        backend, xp, is_tied = entries.backend, entries.backend.xp, ties.size > 1
+        backend, xp = entries.backend, entries.backend.xp
         if last is None and backend.has_cheap_reads:
-            return backend.asarray(np.array([entries.size, int(xp.count_nonzero(is_tied))], float))
-        if last is None:
-            is_within = backend.full(entries.size, True, "bool")
-        else:
-            is_within = backend.operand(ties.start) <= entries.spread(last)
-        return xp.count_nonzero(xp.stack([is_within, is_within & is_tied]), axis=1)
+            tied = int(xp.count_nonzero(ties.size > 1))
+            return backend.asarray(np.array([entries.size, tied], float))
+        # Every group has more than 0 items, and a tied one more than 1.
+        counted = ties.size > backend.zero_and_one
+        if last is not None:
+            counted &= backend.operand(ties.start) <= entries.spread(last)
+        return backend.count_in_rows(counted)
 
 
 def _end_entries(entries: RankedEntries, is_last: bool) -> tuple[Array, Array, Array | None]:
@@ -443,6 +449,10 @@ class _Summed:
         """Their part of `RankedEntries.group_bounds`."""
         if self._positions is None:
             return self._entries.group_bounds
+        if (known := self._entries.known_group_bounds) is not None:
+            columns = self._backend.xp.broadcast_to(self._positions, (2, self._positions.shape[0]))
+            picked = self._backend.gather(known, columns)
+            return picked[0, :], picked[1, :]
         search, keys = self._backend.search, self._entries.group_keys
         picked = self.pick(keys)
         return search(keys, picked), search(keys, picked, "right")
