@@ -38,12 +38,14 @@ _QUERIES_A_READING = 128
 # On the CPU, shorter rows are ranked whole as quickly, and so are those with more to keep or count.
 _SHORTEST_TILED = 4096
 _CELLS_PER_KEPT, _CELLS_PER_GPU_KEPT = 32, 8
-_FEW_PROBES = 32
+# Each probe takes a pass over the tiles, which costs about as much as a few dimensions do.
+_FEWEST_PROBES, _FEW_PROBES, _DIMENSIONS_PER_PROBE = 8, 16, 8
 # Reading an item's vector takes about as long as comparing a score with this many probes.
 _PROBES_A_READING, _GPU_PROBES_A_READING = 4096, 512
 # On a GPU, one pair of neighbours for this many kept items gets exact scores without being asked.
 _ENTRIES_PER_PAIR, _SPARE_PAIRS = 128, 256
-_TILE_QUERIES = 512
+_FEWEST_TILE_QUERIES, _TILE_QUERIES = 16, 512
+_TILE_PER_KEPT = 8
 _PIECES_A_TILE = 16
 # A GPU's best items are merged after this many tiles, so that they never add up to much.
 _TILES_A_MERGE = 16
@@ -65,7 +67,10 @@ def choose_work(product: Product, axis: int, read_plan: ReadPlan) -> TileWork | 
     if engine.backend.has_cheap_reads:
         if not is_long and length < _SHORTEST_TILED:
             return None
-        cells_per_kept, most_probes = _CELLS_PER_KEPT, _FEW_PROBES
+        cells_per_kept = _CELLS_PER_KEPT
+        most_probes = min(
+            max(product.dimensions // _DIMENSIONS_PER_PROBE, _FEWEST_PROBES), _FEW_PROBES
+        )
         if is_long:
             most_probes = max(most_probes, int(_PROBES_A_READING / max(rows_at_once, 1)))
     else:
@@ -217,7 +222,13 @@ class TiledProduct(WholeBlock):
         cells = min(self.tile_bytes // cell_bytes, _PIECES_A_TILE * product.backend.piece_cells)
         height = count
         if product.backend.has_cheap_reads:
-            strips = math.ceil(count / max(1, min(_TILE_QUERIES, math.isqrt(cells))))
+            height = min(_TILE_QUERIES, math.isqrt(cells))
+            if self.width and cell_bytes > product.score_bytes:
+                # A keeper that selects with array operations reads all it has kept for each tile.
+                height = min(
+                    height, max(cells // (_TILE_PER_KEPT * self.width), _FEWEST_TILE_QUERIES)
+                )
+            strips = math.ceil(count / max(height, 1))
             height = math.ceil(count / strips)
         item_bytes = height * cell_bytes + 3 * product.vector_bytes
         width = min(self.tile_bytes // item_bytes, cells // max(height, product.dimensions))

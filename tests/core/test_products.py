@@ -282,6 +282,22 @@ def test_one_set_takes_half_of_its_product(short_tiles, multiplied, kernel, simi
     assert_same_values(result, expected, names)
 
 
+@pytest.mark.parametrize("names", [["P@1", "mAP@R"], ["MRR"]])
+def test_one_set_in_both_directions_on_every_engine(short_tiles, engine, names):
+    points = with_copies(330, 5)
+    relevance = Relevance.from_labels(np.arange(330) // 3)
+    options = {"direction": "both", "exclude_self": True}
+
+    result = engine.evaluate(
+        Embeddings(engine.put(points)), relevance, names, memory="4MB", **options
+    )
+
+    expected = retreval.evaluate(
+        exact_matrix(points, points, "cosine"), relevance, names, **options
+    )
+    assert_same_values(result, expected, names, ("rows", "columns"))
+
+
 @pytest.mark.parametrize("class_size", [4, 500])
 def test_float32_distances_within_groups_that_lie_far_apart(class_size):
     random = np.random.default_rng(0)
