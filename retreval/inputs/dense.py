@@ -352,7 +352,7 @@ def _survey_codes(backend: Backend, vectors: Array) -> Array:
 def _checked_codes(argument: str, vectors: Array, seen: np.ndarray) -> Lengths:
     """Refuse codes that are neither 0/1 nor ±1, from their survey."""
     by_piece = seen.reshape(-1, 3) > 0
-    has_zero, has_negative, has_other = by_piece.any(axis=0)
+    has_zero, has_negative, has_other = np.any(by_piece, axis=0).tolist()
     if not has_other and not (has_zero and has_negative):
         return Lengths(0.0, math.sqrt(vectors.shape[1]))
     values = np.array([-1.0, 1.0, 0.0])

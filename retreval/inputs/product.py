@@ -93,7 +93,7 @@ class Product:
             return vectors / xp.max(xp.abs(vectors), axis=1, keepdims=True)
         if isinstance(vectors, np.ndarray):
             # Sums over a row then take the same order, wherever the row lies.
-            return np.require(vectors, requirements="CA")
+            return np.require(vectors, requirements=["C", "A"])
         return vectors
 
     def factors(self, side: int, chosen: Chosen) -> Array:
@@ -167,7 +167,8 @@ class Product:
         half = min(max(1, min(_TRIED_QUERIES, count // 16) // 2), spaced.shape[0])
         farthest = xp.take(spaced, xp.argsort(-spaced[:, -2])[:half], axis=0)
         tried = xp.concat([spaced[:: math.ceil(spaced.shape[0] / half), :], farthest])
-        step, nearest = math.ceil(length / most_items), []
+        step = math.ceil(length / most_items)
+        nearest: list[Array] = []
         for start, stop in cut_evenly(length, 1, size * step):
             tile = backend.matmul(tried, self.factors(1, slice(start, stop, step)).T)
             tile = xp.concat([*nearest, tile], axis=1)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..backends import Array
-from ..backends.budget import MEGABYTE, cut, cut_evenly
-from ..backends.csr import bounds_of
+from ..backends.budget import MEGABYTE, cut_evenly
+from ..backends.csr import bounds_of, cut
 from ..errors import Hint, InputError, check_count
 from ..evaluation.top_k import best_in
 from ..inputs.embeddings import Embeddings

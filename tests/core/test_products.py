@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 
 import retreval
 from retreval import Embeddings, InputError, Relevance
-from retreval.backends.numpy_backend import NumpyBackend
+from retreval.backends.base import NumpyBackend
 from retreval.inputs import dense, tiled_product
 from retreval.inputs.product import Product
 from tests.engines import ENGINES, TORCH_AS_GPU
