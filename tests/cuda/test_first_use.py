@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from retreval.backends.numpy_backend import NumpyBackend
+from retreval.backends.base import NumpyBackend
 from retreval.errors import InputError
 from retreval.ranking.contract import Probes, Rows
 from retreval.ranking.cuda import CudaKernels
