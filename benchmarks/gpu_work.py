@@ -40,8 +40,14 @@ def _means(*per_query):
     return torch.stack([values.nanmean() for values in per_query]).tolist()
 
 
+def _ranks(count):
+    import torch
+
+    return torch.arange(1.0, count + 1, device="cuda")
+
+
 def _discounts(count):
-    return _upload(1 / np.log2(np.arange(count, dtype=np.float32) + 2))
+    return 1 / (_ranks(count) + 1).log2()
 
 
 def _epic_inputs(scale):
@@ -52,18 +58,16 @@ def _epic_inputs(scale):
 def epic(scale=1.0, is_prepared=True):
     """Both of EPIC-KITCHENS-100's metrics in both directions."""
     scores, grades, relevance = _epic_inputs(scale)
-    all_ranks = _upload(np.arange(1, max(scores.shape) + 1, dtype=np.float32))
-    all_discounts = _discounts(max(scores.shape))
 
     def prepare(grades):
-        best_dcg = grades.sort(descending=True).values @ all_discounts[: grades.shape[1]]
+        best_dcg = grades.sort(descending=True).values @ _discounts(grades.shape[1])
         return (grades > 0).sum(1, keepdim=True), (grades == 1).sum(1), best_dcg
 
     def direction(scores, grades, prepared):
         relevant, perfect, best_dcg = prepared or prepare(grades)
-        ranks, discounts = all_ranks[: grades.shape[1]], all_discounts[: grades.shape[1]]
+        ranks, discounts = _ranks(grades.shape[1]), _discounts(grades.shape[1])
         ranked = grades.gather(1, scores.argsort(descending=True, stable=True))
-        precision_sums = (ranked.cumsum(1) * (ranked == 1)) @ ranks.reciprocal()
+        precision_sums = (ranked.cumsum(1) * (ranked == 1)) @ (1 / ranks)
         return precision_sums / perfect, (ranked * (ranks <= relevant)) @ discounts / best_dcg
 
     rows, columns = (prepare(grades), prepare(grades.T)) if is_prepared else (None, None)
@@ -123,7 +127,9 @@ class _Retriever:
 
 
 def _unit(vectors):
-    return vectors / vectors.norm(dim=-1, keepdim=True)
+    import torch
+
+    return torch.nn.functional.normalize(vectors, dim=-1)
 
 
 def retriever(scale=1.0):
@@ -176,7 +182,7 @@ def one_set(scale=1.0):
     classes = learned.grades
     points, labels = _upload(learned.embeddings[0]), _upload(classes)
     others = np.bincount(classes)[classes] - 1
-    relevant, ranks = _upload(others), _upload(np.arange(1, others.max() + 1, dtype=np.float32))
+    relevant, ranks = _upload(others), _ranks(int(others.max()))
 
     def ours(**options):
         metrics = ["P@1", "P@R", "mAP@R"]
@@ -188,7 +194,7 @@ def one_set(scale=1.0):
         nearest = (unit @ unit.T).fill_diagonal_(-np.inf).topk(len(ranks)).indices
         is_hit = (labels[nearest] == labels.unsqueeze(1)) & (ranks <= relevant.unsqueeze(1))
         hits = is_hit.float()
-        precision_sums = (hits.cumsum(1) * hits) @ ranks.reciprocal()
+        precision_sums = (hits.cumsum(1) * hits) @ (1 / ranks)
         return _means(hits[:, 0], hits.sum(1) / relevant, precision_sums / relevant)
 
     return Work(ours, by_hand)

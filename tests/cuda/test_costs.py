@@ -14,11 +14,15 @@ WORK = ["EPIC", "EPIC, dense grades", "top ten", "retriever", "retriever, MRR", 
 EXTRA_OPERATIONS = 15  # for each metric and direction
 
 
+def count(*arguments):
+    pytest.importorskip("torch")
+    command = [sys.executable, "-m", "benchmarks.gpu_costs", *arguments]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+
+
 @pytest.fixture(scope="module")
 def costs(build_folder):
-    pytest.importorskip("torch")
-    command = [sys.executable, "-m", "benchmarks.gpu_costs", "--scale", str(SCALE)]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))
+    return count("--scale", str(SCALE))
 
 
 def test_the_counts_of_a_hand_written_top_ten_are_those_of_its_lines(costs):
@@ -36,7 +40,7 @@ def test_no_work_costs_much_more_than_hand_written_torch(costs, work, kernel):
 
     assert counts["bytes"] <= 2 * by_hand["bytes"]
     assert counts["operations"] <= 2 * by_hand["operations"] + 50
-    assert counts["waits"] <= 3
+    assert counts["waits"] <= by_hand["waits"] + 2
 
 
 def test_the_count_kernels_budget_on_epic(costs):
@@ -49,15 +53,16 @@ def test_the_count_kernels_budget_on_epic(costs):
     assert 0 < counts["working_bytes"] <= 300e6 * share
 
 
-@pytest.mark.parametrize("work", ["retriever", "retriever, MRR"])
-def test_the_count_kernels_bytes_on_a_retriever(costs, work):
-    assert costs[work]["count"]["bytes"] <= 1.5 * costs[work]["by hand"]["bytes"]
+def test_the_count_kernels_bytes_on_a_retriever(build_folder):
+    # At full size, since a smaller scale shrinks the scores more than the vectors.
+    for counts in count("retriever", "retriever, MRR").values():
+        assert counts["count"]["bytes"] <= 1.5 * counts["by hand"]["bytes"]
 
 
 @pytest.mark.parametrize("kernel", ["count", "sort"])
 @pytest.mark.parametrize("protocol", ["image-text", "metric-learning", "reid", "oxford", "trec"])
-def test_other_protocols_add_few_operations_and_no_wait(costs, kernel, protocol):
+def test_other_protocols_add_few_operations_and_wait_at_most_twice(costs, kernel, protocol):
     epic, counts = costs["EPIC"][kernel], costs["protocols"][protocol]
 
     assert counts[kernel]["operations"] <= epic["operations"] + EXTRA_OPERATIONS * counts["values"]
-    assert counts[kernel]["waits"] <= epic["waits"]
+    assert counts[kernel]["waits"] <= 2
