@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from . import training as training
     from .evaluation.evaluate import evaluate
     from .evaluation.explain import explain
+    from .evaluation.pairs import evaluate_pairs
     from .evaluation.top_k import top_k
     from .inputs.block_scores import BlockScores
     from .inputs.convert import RelevanceLike, ScoresLike
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .io.load import load
     from .io.save import save
     from .results.compare import compare
+    from .results.pairs import PairResult
     from .results.paper import table
     from .results.report import Difference, Report
     from .results.result import Result
@@ -37,6 +39,7 @@ __all__ = [
     "Embeddings",
     "InputError",
     "Loaded",
+    "PairResult",
     "Relevance",
     "RelevanceLike",
     "Report",
@@ -46,6 +49,7 @@ __all__ = [
     "__version__",
     "compare",
     "evaluate",
+    "evaluate_pairs",
     "explain",
     "load",
     "save",
@@ -63,6 +67,7 @@ _HOMES = {
     "Difference": "results.significance",
     "Embeddings": "inputs.embeddings",
     "Loaded": "inputs.ids",
+    "PairResult": "results.pairs",
     "Relevance": "inputs.relevance",
     "RelevanceLike": "inputs.convert",
     "Report": "results.report",
@@ -71,6 +76,7 @@ _HOMES = {
     "ScoresLike": "inputs.convert",
     "compare": "results.compare",
     "evaluate": "evaluation.evaluate",
+    "evaluate_pairs": "evaluation.pairs",
     "explain": "evaluation.explain",
     "load": "io.load",
     "save": "io.save",

@@ -79,9 +79,7 @@ def calculate_k_counts(relevancy_matrix: Any) -> Array:
     with backend.active():
         source = _grades(grades)
         spans = cut_evenly(len(grades), 8 * grades.shape[1], _COUNTED_AT_ONCE)
-        counts = np.concatenate(
-            [np.diff(source.read(backend, 0, *span).lists.bounds) for span in spans]
-        )
+        counts = np.concatenate([source.read(backend, 0, *span).counts for span in spans])
         ones = backend.arange(grades.shape[1]) < backend.asarray(counts)[:, None]
         return backend.cast(ones, "int64")
 

@@ -29,12 +29,14 @@ from .errors import InputError, require
 from .evaluation.accumulate import aggregate
 from .evaluation.evaluate import Options, prepare
 from .evaluation.job import Job, score_blocks
+from .evaluation.pairs import PairJob, measure_pairs, prepare_pairs
 from .inputs.convert import RelevanceLike, ScoresLike, Shaped
 from .inputs.ids import Loaded
 from .metrics import Metric
+from .results.pairs import PairResult
 from .results.result import Result
 
-__all__ = ["evaluate", "gather"]
+__all__ = ["evaluate", "evaluate_pairs", "gather"]
 
 T = TypeVar("T")
 
@@ -84,6 +86,44 @@ def run(job: Job) -> Result:
     _check_alike("shapes, metrics or options", _exchange((*asked, rules)))
     tallies = together(lambda: score_blocks(job, *_rank_and_size()))
     return aggregate(job, _exchange(tallies))
+
+
+def evaluate_pairs(
+    scores: ScoresLike,
+    relevance: RelevanceLike,
+    metrics: str | Iterable[str] | None = None,
+    *,
+    indexes: ArrayLike | Shaped | Loaded | None = None,
+    ignore: RelevanceLike | None = None,
+    exclude_self: bool | None = None,
+    lower_is_better: bool | None = None,
+    backend: BackendName = "auto",
+    device: Any = None,
+    kernel: KernelName = "auto",
+    memory: int | str | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+    accept: Accept = None,
+) -> PairResult:
+    """Return what `retreval.evaluate_pairs` does, with the pairs split among the processes.
+
+    The arguments and their defaults are those of `retreval.evaluate_pairs`. Every process passes
+    the whole input, and gets the whole `PairResult`.
+
+    Example:
+        >>> retreval.distributed.evaluate_pairs([0.9, 0.5, 0.1], [0, 1, 0], "micro_AP")["micro_AP"]
+        0.5
+    """
+    options = Options(**locals())
+    return run_pairs(together(lambda: prepare_pairs(options)))
+
+
+def run_pairs(task: PairJob) -> PairResult:
+    """Return the result of an evaluation of pairs that every process has prepared alike."""
+    rules = {name: value for name, value in vars(task.job.settings).items() if name != "metrics"}
+    asked = (task.pairs.scores.shape, list(task.metrics or ()), rules)
+    _check_alike("shapes, metrics or options", _exchange(asked))
+    return measure_pairs(task, lambda work: _exchange(together(lambda: work(*_rank_and_size()))))
 
 
 def gather(tensor: Any, indices: Any) -> Any:

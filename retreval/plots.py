@@ -21,6 +21,7 @@ from .choices import SIDES, Side
 from .errors import InputError, require
 from .metrics import Metric, parse_metrics
 from .metrics.curves import Curves
+from .results.pairs import PairResult
 from .results.render import direction_names, for_plot
 from .results.report import Report
 from .results.result import Result
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     AxesLike: TypeAlias = Axes | Sequence[Axes] | np.ndarray | None
     FigureLike: TypeAlias = Figure | SubFigure | None
 
-__all__ = ["curves", "differences", "groups", "ranking", "summary"]
+__all__ = ["curves", "differences", "groups", "ranking", "roc", "summary"]
 
 # From the Okabe-Ito palette, which colour-blind readers can tell apart.
 _PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -42,6 +43,7 @@ _COLOURS = dict(zip(SIDES, _PALETTE, strict=False))
 _DASHES = ("-", "--", "-.", ":")  # for print, and for curves that coincide
 _MOST_GROUPS = 40
 _BINS = 40
+_STEPS_A_PANEL = 2000
 _LONGEST_NAME = 40
 _RELEVANT, _NOT_RELEVANT = _PALETTE[2], _PALETTE[1]
 _MOST_PICTURES = 400
@@ -183,6 +185,69 @@ def curves(
         _count_axis(right)
     canvas.legend(list(lines.values()), [_shortened(name) for name in lines])
     return canvas.figure
+
+
+def roc(
+    results: PairResult | Mapping[str, PairResult],
+    *,
+    ax: AxesLike = None,
+    figure: FigureLike = None,
+) -> Figure:
+    """Draw TAR against FAR, with FAR on a log axis, and precision against recall.
+
+    Args:
+        results: What `evaluate_pairs` returned, or a dict of such results by name. A run has no
+            FAR, so with only runs there is only the second panel.
+        ax, figure: Your axes, one for each panel, or your figure. None makes a new figure.
+
+    >>> import retreval
+    >>> result = retreval.evaluate_pairs([0.9, 0.7, 0.6, 0.2], [1, 0, 1, 0])
+    >>> [axes.get_title() for axes in retreval.plots.roc({"ours": result}).axes]
+    ['TAR against FAR', 'Precision against recall']
+    """
+    named = {"": results} if isinstance(results, PairResult) else results
+    if not isinstance(named, Mapping) or isinstance(named, Result) or not named:
+        raise InputError(
+            "plots.roc takes what retreval.evaluate_pairs returns, or a dict of those."
+        )
+    for result in named.values():
+        _check("roc", result, PairResult, "evaluate_pairs")
+    systems = {name: result.whole_counts() for name, result in named.items()}
+    most_others = max(counts.others or 0 for counts in systems.values())
+
+    canvas = _Canvas(2 if most_others else 1, ax, figure, width=4.2, height=3.4)
+    lines = {}
+    for at, (name, counts) in enumerate(systems.items()):
+        style: dict[str, Any] = {
+            "color": _PALETTE[at % len(_PALETTE)],
+            "linestyle": _DASHES[at % len(_DASHES)],
+        }
+        if counts.others:
+            far, tar = counts.corners()
+            far = np.maximum(far, 0.1 / most_others)  # a log axis has no place for 0
+            kept = _visible_points(np.log10(far) / math.log10(10 * most_others) + tar)
+            canvas.panels[0].plot(far[kept], tar[kept], **style)
+        recall = np.append(0, counts.tar)
+        precision = np.append(counts.precision[:1] if recall.size > 1 else 0, counts.precision)
+        kept = _visible_points(recall + np.abs(np.diff(precision, prepend=0)).cumsum())
+        (lines[name],) = canvas.panels[-1].plot(
+            recall[kept], precision[kept], drawstyle="steps-pre", **style
+        )
+    if most_others:
+        canvas.panels[0].set(title="TAR against FAR", xscale="log", ylim=(0, 1.02))
+        canvas.panels[0].set(xlabel="false accept rate", ylabel="true accept rate")
+        canvas.panels[0].set_xlim(min(1 / most_others, 0.1), 1)
+    canvas.panels[-1].set(title="Precision against recall", xlabel="recall", ylabel="precision")
+    canvas.panels[-1].set(xlim=(0, 1), ylim=(0, 1.02))
+    if not isinstance(results, PairResult):
+        canvas.legend(list(lines.values()), [_shortened(name) for name in lines])
+    return canvas.figure
+
+
+def _visible_points(distance: np.ndarray) -> np.ndarray:
+    """Return a mask of the points that a picture can tell apart, given their way along a curve."""
+    moves = np.diff(np.floor(distance * _STEPS_A_PANEL)) != 0
+    return np.append(True, moves) | np.append(moves, True)
 
 
 def groups(table: DataFrame, *, ax: AxesLike = None, figure: FigureLike = None) -> Figure:

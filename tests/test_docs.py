@@ -58,7 +58,7 @@ def test_each_public_name_documents_its_arguments_and_has_an_example(name, tmp_p
 
     assert runner.tries > 0
     assert runner.failures == 0
-    if inspect.isfunction(public) and "those of `retreval.evaluate`" not in public.__doc__:
+    if inspect.isfunction(public) and "those of `retreval.evaluate" not in public.__doc__:
         assert [
             name for name in inspect.signature(public).parameters if name not in public.__doc__
         ] == []

@@ -20,8 +20,18 @@ from ..version import __version__
 from .output import tell
 
 # Imported on use, so that one command never waits for another's libraries.
-_COMMANDS = ("score", "compare", "table", "metrics", "demo", "epic-submission", "info", "ordinal")
-_SHARED_UNDER_TORCHRUN = ("score", "compare")
+_COMMANDS = (
+    "score",
+    "pairs",
+    "compare",
+    "table",
+    "metrics",
+    "demo",
+    "epic-submission",
+    "info",
+    "ordinal",
+)
+_SHARED_UNDER_TORCHRUN = ("score", "pairs", "compare")
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _OUT_OF_MEMORY = "Out of memory. Pass a smaller --memory, and save large arrays as .npy."
 

@@ -119,6 +119,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     """
     from ..distributed import evaluate, together
     from ..results.compare import compare, settle_method
+    from ..results.pairs import PairResult, refuse_comparing
     from ..results.render import direction_names
     from ..results.result import Result
     from .inputs import Files, System, blaming, embedding_systems, on_first_rank
@@ -146,6 +147,8 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     for name, system in systems.items():
         with blaming(system.path):
             scores = together(partial(files.scores, system))
+            if isinstance(scores, PairResult):
+                raise refuse_comparing(name)
             if isinstance(scores, Result):
                 results[name] = as_asked(scores, given(flags, DEFINITION))
                 continue

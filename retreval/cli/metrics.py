@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import click
 
 from ..metrics.names import SYNONYMS
+from ..metrics.pairs import PAIR_DEFINITIONS
 from ..metrics.registry import DEFINITIONS, Definition
 
 _WIDTH = 80
@@ -20,6 +21,11 @@ For one query, with its items ranked from 1:
   R     how many relevant items it has, retrieved or not
   r(j)  the rank of its j-th relevant item
   h(k)  how many relevant items have a rank of k or better"""
+_PAIR_NOTATION = """\
+For `retreval pairs`, a threshold accepts the pairs that score at least as well:
+  TAR        the accepted share of the relevant pairs
+  FAR        the accepted share of the other pairs
+  precision  the relevant share of the accepted pairs"""
 _CUTOFFS = {"optional": "{0}, {0}@k", "required": "{0}@k", "refused": "{0}"}
 
 
@@ -27,7 +33,10 @@ _CUTOFFS = {"optional": "{0}, {0}@k", "required": "{0}@k", "refused": "{0}"}
 def command() -> None:
     """List every metric with its formula and options."""
     sections = ["\n".join(_describe(definition)) for definition in DEFINITIONS.values()]
-    click.echo("\n\n".join([_NOTATION, *sections]))
+    of_pairs = [
+        f"{definition.spelling}\n  {definition.formula.__doc__}" for definition in PAIR_DEFINITIONS
+    ]
+    click.echo("\n\n".join([_NOTATION, *sections, _PAIR_NOTATION, *of_pairs]))
 
 
 def _describe(definition: Definition) -> Iterator[str]:

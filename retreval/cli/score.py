@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..errors import InputError
 from .flags import (
     CHECKS,
     DEFINITION,
@@ -22,19 +23,23 @@ from .flags import (
 )
 from .output import OUTPUT, QUERIES
 
-_EMBEDDINGS = [
+if TYPE_CHECKING:
+    from .inputs import Files, System
+
+_VECTORS = [
     file("--queries", "One vector a query."),
     file("--items", "One vector an item.  [default: the queries are the items]"),
     SIMILARITY,
 ]
-_RESCORING = [option("--rescore", metavar="METHOD", help=RESCORING_HELP)]
+EMBEDDINGS = [*_VECTORS, PACKED]
+RESCORING = [option("--rescore", metavar="METHOD", help=RESCORING_HELP)]
 _CURVES = [option("--curves", is_flag=True, help="Keep the curves in --save, for plots.curves.")]
 
 
 @command_with(
     relevance=RELEVANCE,
-    embeddings_in_place_of_scores=[*_EMBEDDINGS, PACKED],
-    definition=DEFINITION + _RESCORING + CHECKS,
+    embeddings_in_place_of_scores=EMBEDDINGS,
+    definition=DEFINITION + RESCORING + CHECKS,
     output=OUTPUT + QUERIES + _CURVES,
     tables_in_files=TEXT,
     engine=ENGINE,
@@ -58,23 +63,17 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     """
     from ..distributed import run, together
     from ..evaluation.evaluate import Options, prepare
+    from ..results.pairs import PairResult
     from ..results.result import Result
     from . import scoring
-    from .inputs import Files, on_first_rank, score_sources
-    from .output import check_outputs
+    from .inputs import on_first_rank
 
-    system, flags["relevance"] = score_sources(
-        paths, flags["relevance"], **given(flags, _EMBEDDINGS)
-    )
-    system = system._replace(rescoring=flags["rescore"])
-    inputs = [system.path, system.items, flags["by"]]
-    files = Files(flags, inputs)
-    if system.is_embeddings:
-        files.require_relevance()
     scoring.check_flags(flags)
-    on_first_rank(lambda: check_outputs([*inputs, *files.paths()], flags))
+    system, files = scores_to_read(paths, flags)
     scores = together(lambda: files.scores(system))
     groups = None if flags["by"] is None else together(lambda: files.groups(flags["by"]))
+    if isinstance(scores, PairResult):
+        raise InputError(f"{system.path} is a result of all pairs. Print it with `retreval pairs`.")
     if isinstance(scores, Result):
         from .systems import as_asked
 
@@ -87,3 +86,18 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     job = together(lambda: prepare(options))
     result = run(job)
     on_first_rank(lambda: scoring.deliver(result, job, flags, groups))
+
+
+def scores_to_read(paths: tuple[str, ...], flags: dict[str, Any]) -> tuple[System, Files]:
+    """Return where the scores are, and the reader of the files, once the outputs are checked."""
+    from .inputs import Files, on_first_rank, score_sources
+    from .output import check_outputs
+
+    system, flags["relevance"] = score_sources(paths, flags["relevance"], **given(flags, _VECTORS))
+    system = system._replace(rescoring=flags["rescore"])
+    inputs = [system.path, system.items, flags.get("by")]
+    files = Files(flags, inputs)
+    if system.is_embeddings:
+        files.require_relevance()
+    on_first_rank(lambda: check_outputs([*inputs, *files.paths()], flags))
+    return system, files

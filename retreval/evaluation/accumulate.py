@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 
 from ..choices import SIDES, Side
 from ..errors import InputError, Part, option, warn
-from ..inputs.checks import check_ranked, refuse_without_non_relevant
+from ..inputs.checks import check_constant_lists, check_ranked, refuse_without_non_relevant
 from ..inputs.ids import Queries
-from ..inputs.scores import ReadPlan, Row
+from ..inputs.scores import ReadPlan, Row, Scores
 from ..metrics import Metric
 from ..metrics.curves import mean_curves
 from ..protocols import Settings
@@ -45,16 +44,18 @@ def aggregate(job: Job, shares: Sequence[Sequence[Tally]], is_partial: bool = Fa
 
 def check_tally(job: Job, tally: Tally) -> None:
     """Run the checks of what ranking the first direction has shown."""
-    check_ranked(
-        job.inputs, job.settings, tally.sampled_scores, _tied_share(tally), partial(row_reader, job)
-    )
+    inputs, settings = job.inputs, job.settings
+    check_ranked(inputs, settings, tally.sampled_scores)
+    if "ties" in inputs.unstated and settings.ties == "last" and _tied_share(tally) > 0.5:
+        axis = job.axes[0]
+        check_constant_lists(inputs.sampled_queries(axis), row_reader(job, axis, inputs.scores))
 
 
-def row_reader(job: Job, axis: int) -> Callable[[int], Row]:
+def row_reader(job: Job, axis: int, scores: Scores) -> Callable[[int], Row]:
     """Return a function that gives all of one query's scores, on the host."""
     plan = ReadPlan(job.engine, job.engine.memory, lower_is_better=job.inputs.lower_is_better)
     with job.engine.active(), np.errstate(all="ignore"):
-        read = job.inputs.scores.row_reader(axis, plan)
+        read = scores.row_reader(axis, plan)
 
     def read_row(query: int) -> Row:
         with job.engine.active(), np.errstate(all="ignore"):

@@ -192,7 +192,7 @@ class Explainer:
 
     def __init__(self, job: Job, axis: int) -> None:
         self._job, self._axis = job, axis
-        self._read = row_reader(job, axis)
+        self._read = row_reader(job, axis, job.inputs.scores)
 
     def position(self, query: Any) -> int:
         """Return the position of the query that has this id, or else this position."""

@@ -67,21 +67,12 @@ def check_inputs(inputs: Inputs, settings: Settings, protocol: Protocol) -> None
         inputs.sampled_scores = sample
 
 
-def check_ranked(
-    inputs: Inputs,
-    settings: Settings,
-    sample: Sequence[np.ndarray],
-    tied_share: float,
-    row_reader: Callable[[int], Callable[[int], Row]],
-) -> None:
-    """Run the checks of what ranking has shown. `row_reader(axis)` reads single queries."""
+def check_ranked(inputs: Inputs, settings: Settings, sample: Sequence[np.ndarray]) -> None:
+    """Run the checks that waited for the grades to be read, or for a GPU's `sample` to arrive."""
     if inputs.sampled_scores:
         _check_sample(inputs, settings, sample)
     if inputs.relevance.lowest_grade <= _PADDING_GRADE and not settings.judged_only:
         _check_padding(inputs)
-    if "ties" in inputs.unstated and settings.ties == "last" and tied_share > 0.5:
-        axis = SIDES.index(settings.directions[0])
-        _check_constant_lists(inputs.sampled_queries(axis), row_reader(axis))
 
 
 def _refuse(inputs: Inputs, check: CheckName, *parts: Part) -> None:
@@ -575,7 +566,7 @@ def _area_under_roc(scores: np.ndarray, relevant: np.ndarray, removed: np.ndarra
     return float(beaten.mean() / 2 / others.size)
 
 
-def _check_constant_lists(queries: np.ndarray, read_row: Callable[[int], Row]) -> None:
+def check_constant_lists(queries: np.ndarray, read_row: Callable[[int], Row]) -> None:
     """Refuse lists that are each one tie, which the spelling of the ids alone would order."""
     constant = varied = steps = 0
     for query in queries:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..backends.arrays import is_scipy_sparse
 from ..errors import Hint, InputError, some
-from .ids import Loaded
+from .ids import Loaded, is_frame, split_ids
 from .long_tables import is_long_table, known_columns
 from .pair_sources import Dense
 from .relevance import Relevance, holds_sparse, qrels_of
@@ -112,6 +112,18 @@ def as_relevance(given: Any, argument: str = "relevance") -> Relevance:
             raise
         raise InputError(*error.parts, Hint(f" {FROM_LISTS}", "")) from None
     return Relevance(Dense(matrix), matrix.ids, grades=matrix)
+
+
+def trial_indexes(scores: Any) -> np.ndarray | None:
+    """Return `indexes` that make flat scores one list, or None if the scores are not flat."""
+    if isinstance(scores, Scores | Run | Relevance | Mapping | str) or is_frame(scores):
+        return None
+    values = split_ids("scores", scores)[0]
+    if isinstance(values, list | tuple):
+        is_flat = bool(values) and np.ndim(values[0]) == 0 and not isinstance(values[0], set)
+    else:
+        is_flat = getattr(values, "ndim", None) == 1
+    return np.zeros(len(values), np.int8) if is_flat else None
 
 
 def is_dict(given: object) -> bool:

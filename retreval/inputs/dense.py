@@ -89,6 +89,12 @@ class DenseVectors(Vectors):
 
         return read
 
+    def tiled_product(self, read_plan: ReadPlan) -> Product | None:
+        if self._is_small:  # whole rows then have the exact scores
+            return None
+        product = self._product(read_plan.engine.backend)
+        return self._widened(product, read_plan.memory, in_tiles=False)
+
     def shared_work(self, probes: Mapping[int, Probes], read_plan: ReadPlan) -> SharedWork | None:
         rows, columns = self.picks
         is_symmetric = self.one_set and (rows is columns or np.array_equal(rows, columns))  # type: ignore[arg-type]

@@ -94,6 +94,9 @@ class Embeddings(Scores):
     def shared_work(self, probes: Mapping[int, Probes], read_plan: ReadPlan) -> SharedWork | None:
         return self.selected.shared_work(probes, read_plan)
 
+    def tiled_product(self, read_plan: ReadPlan) -> Any:
+        return self.selected.tiled_product(read_plan)
+
     def explain_nan(self) -> None:
         self._vectors.explain_nan()
 

@@ -97,9 +97,11 @@ def is_one_row(ignore: Any) -> bool:
     return len(shape) == 1 or (len(shape) == 2 and shape[0] == 1)
 
 
-def id_pairs_of(source: PairSource, row_ids: Any, column_ids: Any) -> IdPairs:
-    """Return the pairs of a source by id."""
-    rows, columns = cells_of(source)
+def id_pairs_of(
+    source: PairSource, row_ids: Any, column_ids: Any, with_negative: bool = True
+) -> IdPairs:
+    """Return the pairs of `cells_of` by id."""
+    rows, columns = cells_of(source, with_negative)
     return IdPairs(row_ids[rows], column_ids[columns])
 
 
@@ -150,10 +152,10 @@ def _negative(source: PairSource) -> PairSource | None:
     return None
 
 
-def cells_of(source: PairSource) -> tuple[np.ndarray, np.ndarray]:
-    """Return the row and the column of each pair whose grade is not 0."""
+def cells_of(source: PairSource, with_negative: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row and the column of each pair of a grade above 0 or, if asked, below."""
     rows, columns = [], []
-    for part in filter(None, (source, _negative(source))):
+    for part in filter(None, (source, _negative(source) if with_negative else None)):
         bytes_per_row = part.bytes_per_cell * part.shape[1]
         for start, stop in cut_evenly(part.shape[0], bytes_per_row, _LISTED_AT_ONCE):
             lists = part.read(HOST, 0, start, stop).of(np.arange(stop - start))
@@ -162,12 +164,11 @@ def cells_of(source: PairSource) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(rows), np.concatenate(columns)
 
 
-def without_pairs(source: PairSource, spared: PairSource) -> Pairs:
-    """Return the pairs of `source` that are not in `spared`."""
-    cells, spared_cells = (
-        np.ravel_multi_index(cells_of(each), source.shape) for each in (source, spared)
-    )
-    rows, columns = np.unravel_index(np.setdiff1d(cells, spared_cells), source.shape)
+def without_pairs(source: PairSource, removed: PairSource) -> Pairs:
+    """Return the pairs of `source` with a grade above 0 that `removed` does not have so."""
+    cells = np.ravel_multi_index(cells_of(source, with_negative=False), source.shape)
+    others = np.ravel_multi_index(cells_of(removed, with_negative=False), source.shape)
+    rows, columns = np.unravel_index(np.setdiff1d(cells, others), source.shape)
     return pairs_of_indices(rows, columns, None, source.shape)
 
 

@@ -90,6 +90,10 @@ class Scores(ABC):
         """A quicker way to rank these probes of all queries, by axis, than block by block."""
         return None
 
+    def tiled_product(self, read_plan: ReadPlan) -> Any:
+        """The `Product` of vectors whose tiles are these scores, if whole rows would be slower."""
+        return None
+
     def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
         """A function that reads one query's scores, which the next call may overwrite.
 

@@ -1,4 +1,8 @@
-"""A `Result` as JSON. Format 1 is the summary that is printed, and format 2 adds all the rest."""
+"""Results as JSON.
+
+For a `Result`, format 1 is the summary that is printed, and format 2 adds all the rest. A
+`PairResult` has the kind "pairs" and format 1, and is whole if it has the key "curve".
+"""
 
 from __future__ import annotations
 
@@ -14,11 +18,15 @@ from ..errors import InputError
 from ..inputs.ids import Queries
 from ..metrics import Metric, parse_metrics
 from ..metrics.curves import Curves
+from ..metrics.pairs import PairCounts, parse_pair_metrics
 from ..protocols import Settings
+from ..results import pairs
+from ..results.pairs import PairResult
 from ..results.result import Direction, Result
 from .writing import replacing
 
 FORMAT = 2
+_PAIR_COUNTS = ("true_accepts", "false_accepts", "false_ties")
 _SWITCHES = {"yes": True, "no": False}
 _CHOICES = {
     "protocol": ("none", *PROTOCOL_NAMES),
@@ -44,6 +52,18 @@ def write_result(result: Result, path: str) -> None:
         draft.write_text(json.dumps(content, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def write_pair_result(result: PairResult, path: str) -> None:
+    """Write a result of pairs, with its curve if it has one."""
+    content = result.to_dict()
+    if result.counts is not None:
+        content["curve"] = {
+            "thresholds": list(map(pairs.for_json, result.counts.thresholds.tolist())),
+            **{name: getattr(result.counts, name).tolist() for name in _PAIR_COUNTS},
+        }
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(content, allow_nan=False) + "\n", encoding="utf-8")
+
+
 def is_ours(content: dict[str, Any]) -> bool:
     """Whether this JSON is retreval's output. A run or qrels has a collection under every key."""
     return any(
@@ -52,12 +72,14 @@ def is_ours(content: dict[str, Any]) -> bool:
     )
 
 
-def read_result(path: str, content: dict[str, Any]) -> Result:
+def read_result(path: str, content: dict[str, Any]) -> Result | PairResult:
     """Return the result that a file's JSON holds. Refuse one that is damaged or too new."""
     version = content.get("format")
-    if type(version) is int and version > FORMAT:
+    is_of_pairs = content.get("kind") == pairs.KIND
+    newest = pairs.FORMAT if is_of_pairs else FORMAT
+    if type(version) is int and version > newest:
         raise InputError(
-            f"{path} has result format {version}, which is newer than this version's {FORMAT}. "
+            f"{path} has result format {version}, which is newer than this version's {newest}. "
             "Upgrade retreval."
         )
     if "systems" in content:
@@ -66,13 +88,43 @@ def read_result(path: str, content: dict[str, Any]) -> Result:
         )
     try:
         _expect(type(version) is int and version > 0, "format")
-        return _result(content)
+        return _pair_result(content) if is_of_pairs else _result(content)
     except (AttributeError, IndexError, KeyError, OverflowError, TypeError, ValueError) as error:
         fault = f"it lacks {error}" if type(error) is KeyError else str(error)[:200]
         raise InputError(
             f"{path} is damaged, or is not a retreval result ({fault}). Check the name, or save it "
             "again."
         ) from error
+
+
+def _pair_result(content: dict[str, Any]) -> PairResult:
+    values = {name: float(value) for name, value in content["metrics"].items()}
+    parse_pair_metrics(values)
+    _expect(all(0 <= value <= 1 + 1e-9 for value in values.values()), "metrics")
+    _expect(isinstance(content["signature"], str) and isinstance(content["engine"], str), "text")
+    relevant = _count(content["relevant_pairs"])
+    others = None if content["other_pairs"] is None else _count(content["other_pairs"])
+    counts = None
+    if "curve" in content:
+        thresholds = np.array(list(map(_threshold, content["curve"]["thresholds"])))
+        columns = [np.array(content["curve"][name], np.int64) for name in _PAIR_COUNTS]
+        _expect(all(column.shape == thresholds.shape for column in columns), "curve")
+        counts = PairCounts(thresholds, columns[0], columns[1], columns[2], relevant, others)
+    return PairResult(
+        metric_values=values,
+        thresholds={name: _threshold(value) for name, value in content["thresholds"].items()},
+        relevant_pairs=relevant,
+        other_pairs=others,
+        are_distances={"at or below": True, "at or above": False}[content["accepts"]],
+        signature=content["signature"],
+        engine=content["engine"],
+        counts=counts,
+    )
+
+
+def _threshold(value: Any) -> float:
+    """Return a stored threshold. An integer stays one, since a float could round it."""
+    return value if type(value) is int else float(value)
 
 
 def _direction_dict(direction: Direction) -> dict[str, Any]:

@@ -10,21 +10,22 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..inputs.run import Run
+from ..results.pairs import PairResult
 from ..results.result import Result
 from .files import names_another_format
-from .results import write_result
+from .results import write_pair_result, write_result
 from .writing import replacing
 
 _TAG = "retreval"
 _ENDS_A_FIELD = re.compile(r"[\0- ]|^$")
 
 
-def save(run_or_result: Run | Result, path: str | os.PathLike[str]) -> None:
+def save(run_or_result: Run | Result | PairResult, path: str | os.PathLike[str]) -> None:
     """Write a run or a result to a file, whole or not at all. `load` reads either back.
 
     Args:
-        run_or_result: A `Run`, or a `Result`. A result keeps its per-query values, so it prints,
-            plots and compares as before.
+        run_or_result: A `Run`, a `Result` or a `PairResult`. A result is kept whole, so it
+            prints, plots and compares as before.
         path: A name that ends in .json. A run under another, such as run.txt, is TREC text. Any
             file that is there is replaced.
 
@@ -35,13 +36,17 @@ def save(run_or_result: Run | Result, path: str | os.PathLike[str]) -> None:
     ...     print(retreval.load(f"{folder}/result.json")["MRR"])
     0.5
     """
-    if not isinstance(run_or_result, Run | Result) or not isinstance(path, str | os.PathLike):
+    if not isinstance(run_or_result, Run | Result | PairResult) or not isinstance(
+        path, str | os.PathLike
+    ):
         seen = f"{type(run_or_result).__name__} and a {type(path).__name__}"
         raise InputError(f"save takes a Run or a Result, and then a path, but got a {seen}.")
     path = os.path.expanduser(os.fsdecode(path))
     check_name(path, isinstance(run_or_result, Run))
     if isinstance(run_or_result, Run):
         _write_run(run_or_result, path)
+    elif isinstance(run_or_result, PairResult):
+        write_pair_result(run_or_result, path)
     elif lacking := [name for name, value in run_or_result.items() if math.isnan(value)]:
         raise InputError(
             f"{lacking[0]} is NaN, since no query had anything to find, so this result is not "

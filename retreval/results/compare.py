@@ -13,6 +13,7 @@ from ..errors import InputError, argument, check_choice, check_count, some
 from ..metrics import Metric
 from . import significance
 from .pairing import check_definitions, pair_queries, shared_queries
+from .pairs import PairResult, refuse_comparing
 from .render import direction_names
 from .report import Report
 from .result import Result
@@ -118,6 +119,8 @@ def _check_results(results: Mapping[str, Result]) -> None:
             raise InputError(
                 f"results has the key {repr(name)[:80]}, but names must be text, {_EXAMPLE}."
             )
+        if isinstance(result, PairResult):
+            raise refuse_comparing(name)
         if not isinstance(result, Result):
             raise InputError(
                 f"results[{name[:80]!r}] is a {type(result).__name__}, but must be what "

@@ -12,12 +12,14 @@ import numpy as np
 from ..choices import SIDES, Accept, Side
 from ..errors import InputError, accepted_checks, argument, check_count, refusal, some
 from ..metrics import Metric, parse_metrics
+from ..metrics.pairs import PairMetric, find_pair_metric
 from . import significance
 from .pairing import Named, check_definitions, pair_queries, shared_queries
+from .pairs import PairResult
 from .render import Cell, Number, Printable, Style, Table, direction_names, plain, signature_notes
 from .result import Result, Values
 
-Seeds: TypeAlias = Result | Sequence[Result]
+Seeds: TypeAlias = Result | PairResult | Sequence[Result | PairResult]
 # Numbers from another paper, by metric: one number, or one for each direction.
 Copied: TypeAlias = Mapping[str, float | Mapping[str, float]]
 
@@ -36,7 +38,7 @@ class CopiedValue(NamedTuple):
 
     system: str
     name: str  # of the metric, as it was spelt
-    metric: Metric
+    metric: Metric | PairMetric
     side: str | None  # "rows", "columns" or "mean"; None if it was not said
     value: float
 
@@ -47,6 +49,7 @@ class DataSet(NamedTuple):
     name: str  # "" where none is named
     seeds: dict[str, list[Result]]  # by system
     copied: list[CopiedValue]
+    pair_seeds: dict[str, list[PairResult]]  # by system
 
     def results(self, side: Side | None = None) -> list[Named]:
         """Return the results that have this direction, or all, under their names for messages."""
@@ -64,7 +67,7 @@ class Column(NamedTuple):
 
     dataset: str
     name: str
-    metric: Metric
+    metric: Metric | PairMetric
     direction: str  # under the caller's name for it, or "" if that goes without saying
     values: dict[str, list[float]]  # by system, one for each seed
     copied: tuple[str, ...] = ()  # the systems whose value is from another paper
@@ -73,7 +76,8 @@ class Column(NamedTuple):
     def best(self, style: Style) -> list[str]:
         """Return the systems whose mean is the best, as far as its digits show."""
         means = {system: _mean(seeds) for system, seeds in self.values.items()}
-        choose = min if self.metric.definition.is_rank else max
+        definition = self.metric.definition
+        choose = min if definition.is_rank or getattr(definition, "is_error", False) else max
         known = [mean for mean in means.values() if not math.isnan(mean)]
         if not known:
             return []
@@ -92,7 +96,7 @@ def table(
     """Make a table with a row for each system, and a column for each metric and direction.
 
     Args:
-        results: For each system a `Result`, a list of them for its seeds, or numbers copied from a
+        results: For each system a result, a list of them for its seeds, or numbers copied from a
             paper, such as `{"mAP": 0.412}` or `{"mAP": {"rows": 0.43, "columns": 0.39}}`. A dict of
             any of these by data set gives each data set its own columns.
         names: What the two directions are called, such as ("V→T", "T→V").
@@ -111,7 +115,7 @@ def table(
     Prior work,0.41,True
     Ours,0.5,False
     """
-    if not isinstance(results, Mapping) or isinstance(results, Result) or not results:
+    if not _is_dict(results) or not results:
         raise InputError(f"results must be a dict with an entry for each system, {_EXAMPLE}.")
     labels = direction_names(names)
     if digits is not None:
@@ -130,12 +134,14 @@ def table(
     for dataset in datasets:
         _check_alike(dataset, may_differ)
         columns += _columns(dataset, labels, names is not None, baseline)
-        signatures = {
-            system: [result.signature for result in seeds]
-            for system, seeds in dataset.seeds.items()
-        }
+        columns += _pair_columns(dataset, may_differ)
         title = f"signature of {dataset.name}" if dataset.name else "signature"
-        notes += signature_notes(signatures, title)
+        for by_system in (dataset.seeds, dataset.pair_seeds):
+            signatures = {
+                system: [result.signature for result in seeds]
+                for system, seeds in by_system.items()
+            }
+            notes += signature_notes(signatures, title)
     if not columns:
         raise InputError(f"results holds no result. It must be a dict {_EXAMPLE}.")
     return PaperTable(list(map(str, results)), columns, digits, notes, baseline)
@@ -275,12 +281,16 @@ def _read_entries(results: Mapping[str, object], labels: dict[str, str]) -> list
         if _is_dict(entry) and not _is_copied(entry, sides):
             by_dataset = entry  # type: ignore[assignment]
         for name, held in by_dataset.items():
-            dataset = datasets.setdefault(str(name), DataSet(str(name), {}, []))
+            dataset = datasets.setdefault(str(name), DataSet(str(name), {}, [], {}))
             if _is_copied(held, sides):
                 dataset.copied.extend(_read_copied(str(system), held, sides))  # type: ignore[arg-type]
             else:
-                dataset.seeds[str(system)] = _read_seeds(system, held)
-    if len(datasets) > 1 and "" in datasets and not datasets[""].seeds:
+                seeds = _read_seeds(system, held)
+                if rankings := [seed for seed in seeds if isinstance(seed, Result)]:
+                    dataset.seeds[str(system)] = rankings
+                if of_pairs := [seed for seed in seeds if isinstance(seed, PairResult)]:
+                    dataset.pair_seeds[str(system)] = of_pairs
+    if len(datasets) > 1 and "" in datasets and not (datasets[""].seeds or datasets[""].pair_seeds):
         unplaced = datasets.pop("").copied
         if len(datasets) > 1:
             raise InputError(
@@ -293,7 +303,7 @@ def _read_entries(results: Mapping[str, object], labels: dict[str, str]) -> list
 
 def _is_dict(value: object) -> bool:
     # `result.rows` is a mapping of numbers too, but they were not copied from a paper.
-    return isinstance(value, Mapping) and not isinstance(value, Values)
+    return isinstance(value, Mapping) and not isinstance(value, Values | PairResult)
 
 
 def _is_copied(entry: Any, sides: Mapping[str, str]) -> bool:
@@ -304,9 +314,9 @@ def _is_copied(entry: Any, sides: Mapping[str, str]) -> bool:
     )
 
 
-def _read_seeds(system: object, held: object) -> list[Result]:
+def _read_seeds(system: object, held: object) -> list[Result | PairResult]:
     seeds: list[Any] = list(held) if isinstance(held, list | tuple) else [held]
-    if not seeds or not all(isinstance(seed, Result) for seed in seeds):
+    if not seeds or not all(isinstance(seed, Result | PairResult) for seed in seeds):
         raise InputError(
             f"The entry for {system!r} must hold what retreval.evaluate returns, or numbers by "
             f"metric, {_EXAMPLE}."
@@ -317,6 +327,11 @@ def _read_seeds(system: object, held: object) -> list[Result]:
 def _read_copied(system: str, numbers: Copied, sides: Mapping[str, str]) -> list[CopiedValue]:
     copied = []
     for name, given in numbers.items():
+        of_pairs = find_pair_metric(name)
+        if of_pairs is not None:
+            value = _check_copied(system, of_pairs, given)
+            copied.append(CopiedValue(system, name, of_pairs, None, value))
+            continue
         metric, *others = parse_metrics([name]).values()
         if others:
             raise InputError(f"{name!r} of {system!r} is several metrics. Give each its number.")
@@ -332,7 +347,7 @@ def _read_copied(system: str, numbers: Copied, sides: Mapping[str, str]) -> list
     return copied
 
 
-def _check_copied(system: str, metric: Metric, value: object) -> float:
+def _check_copied(system: str, metric: Metric | PairMetric, value: object) -> float:
     subject = f"The {metric} of {system!r} is {repr(value)[:40]}"
     least = 1 if metric.definition.is_rank else 0
     if (
@@ -377,7 +392,8 @@ def _columns(
         for name, metric in result.settings.metrics.items():
             metrics.setdefault(metric, name)
     for value in dataset.copied:
-        metrics.setdefault(value.metric, value.name)
+        if isinstance(value.metric, Metric):
+            metrics.setdefault(value.metric, value.name)
     if present.issuperset(SIDES):
         present.add("mean")
     sides = [side for side in labels if side in present] or ["rows"]
@@ -406,6 +422,48 @@ def _columns(
                     Column(dataset.name, name, metric, label, values | copied, tuple(copied), gains)
                 )
     return columns
+
+
+def _pair_columns(dataset: DataSet, may_have_other_pairs: bool) -> list[Column]:
+    """Return the columns of the metrics of all pairs, which have no direction and no test."""
+    results = [(system, seed) for system, seeds in dataset.pair_seeds.items() for seed in seeds]
+    _check_pairs_alike(results, may_have_other_pairs)
+    metrics: dict[PairMetric, str] = {}
+    for _, result in results:
+        for name, metric in result.metrics.items():
+            metrics.setdefault(metric, name)
+    for value in dataset.copied:
+        if isinstance(value.metric, PairMetric):
+            metrics.setdefault(value.metric, value.name)
+
+    columns = []
+    for metric, name in metrics.items():
+        values = {}
+        for system, seeds in dataset.pair_seeds.items():
+            listed = [seed[name] for seed in seeds if name in seed]
+            if 0 < len(listed) < len(seeds):
+                raise InputError(f"Only some seeds of {system!r} have {name}. Evaluate them alike.")
+            if listed:
+                values[system] = listed
+        copied = {value.system: [value.value] for value in dataset.copied if value.metric == metric}
+        columns.append(Column(dataset.name, name, metric, "", values | copied, tuple(copied)))
+    return columns
+
+
+def _check_pairs_alike(results: list[tuple[str, PairResult]], may_have_other_pairs: bool) -> None:
+    """Refuse results that count different pairs. A run does not know how many others there are."""
+    if may_have_other_pairs:
+        return
+    for what, field in (("relevant", "relevant_pairs"), ("other", "other_pairs")):
+        systems = {getattr(result, field): system for system, result in results}
+        systems.pop(None, None)
+        if len(systems) > 1:
+            (count, system), (other_count, other) = list(systems.items())[:2]
+            raise refusal(
+                "different-queries",
+                f"{system!r} has {count:,} {what} pairs and {other!r} has {other_count:,}, so "
+                "their values do not compare. Evaluate every system on the same pairs.",
+            )
 
 
 def _values_of_seeds(system: str, seeds: list[Result], metric: Metric, side: str) -> list[float]:

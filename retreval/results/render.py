@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from ..choices import FORMATS, SIDES, OutputFormat
 from ..errors import InputError, check_choice
 from ..metrics import Metric
+from ..metrics.pairs import PairMetric
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -285,13 +286,13 @@ class Style(NamedTuple):
     exact: bool = False  # every digit and bare names, for a program to read
     digits: int | None = None  # after the point
 
-    def factor(self, metric: Metric) -> int:
+    def factor(self, metric: Metric | PairMetric) -> int:
         return 100 if self.percent and metric.definition.is_fraction else 1
 
-    def label(self, name: str, metric: Metric) -> str:
+    def label(self, name: str, metric: Metric | PairMetric) -> str:
         return f"{name} (%)" if self.factor(metric) > 1 and not self.exact else name
 
-    def number(self, value: float, metric: Metric, sign: str = "") -> Number:
+    def number(self, value: float, metric: Metric | PairMetric, sign: str = "") -> Number:
         factor = self.factor(metric)
         if math.isnan(value):
             return Number("" if self.exact else "n/a")
@@ -300,7 +301,9 @@ class Style(NamedTuple):
         decimals = 2 if factor > 1 or metric.definition.is_rank else 4
         return Number(fixed(value * factor, decimals if self.digits is None else self.digits, sign))
 
-    def interval(self, low: float, high: float, metric: Metric, sign: str = "") -> Number:
+    def interval(
+        self, low: float, high: float, metric: Metric | PairMetric, sign: str = ""
+    ) -> Number:
         if math.isnan(low):
             return Number("n/a")
         low_text, high_text = (self.number(end, metric, sign).text for end in (low, high))

@@ -41,6 +41,11 @@ def rescored(evaluate, points, labels):
     return [evaluate(scores, relevance, "mAP", direction="both")["mAP"] for scores in methods]
 
 
+def all_pairs(evaluate_pairs, points, labels):
+    result = evaluate_pairs(retreval.Embeddings(points), retreval.Relevance.from_labels(labels))
+    return [*result.values(), result.relevant_pairs, result.other_pairs]
+
+
 def in_batches(rows, with_positions):
     """mAP from scores, from flat scores and from embeddings, each as compute and result give it."""
     points, labels = make_data()
@@ -81,6 +86,8 @@ def work(rank):
     return {
         "figures": score(distributed.evaluate, *gathered),
         "rescored": rescored(distributed.evaluate, points, labels),
+        "pairs": all_pairs(distributed.evaluate_pairs, points, labels),
+        "one trial each": distributed.evaluate_pairs([2, 1], [0, 1], "micro_AP")["micro_AP"],
         "padded batches": in_batches(mine, with_positions=True),
         "padded batches without positions": in_batches(mine, with_positions=False),
         "uneven batches": in_batches(

@@ -43,6 +43,12 @@ def test_three_processes_give_one_processs_figures(ranks):
         assert found["one query"] == 0.5
 
 
+def test_three_processes_share_all_pairs(ranks):
+    alone = distributed_worker.all_pairs(retreval.evaluate_pairs, *distributed_worker.make_data())
+
+    assert [(found["pairs"], found["one trial each"]) for found in ranks] == [(alone, 0.5)] * 3
+
+
 def test_rescored_scores_give_one_processs_figures(ranks):
     alone = distributed_worker.rescored(retreval.evaluate, *distributed_worker.make_data())
 
@@ -78,8 +84,11 @@ def test_what_fails_on_one_rank_fails_on_all(ranks, case, mention):
     assert all(mention in found[case] for found in ranks)
 
 
-def test_it_takes_the_arguments_of_evaluate():
-    assert inspect.signature(retreval.distributed.evaluate) == inspect.signature(retreval.evaluate)
+@pytest.mark.parametrize("name", ["evaluate", "evaluate_pairs"])
+def test_it_takes_the_same_arguments(name):
+    shared, alone = getattr(retreval.distributed, name), getattr(retreval, name)
+
+    assert inspect.signature(shared) == inspect.signature(alone)
 
 
 def test_without_a_process_group_one_process_does_it_all():
