@@ -8,8 +8,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .backends.threads import stop_if_cancelled as stop_if_cancelled
-
 _LONG_WORK_SECONDS = 1.0
 
 

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import retreval
@@ -115,6 +116,35 @@ def test_both_evaluates_show_every_argument():
     assert inspect.signature(retreval.distributed.evaluate) == signature
     with pytest.raises(TypeError, match=r"evaluate\(\) got an unexpected keyword argument 'tie'"):
         retreval.evaluate([[1]], [[1]], tie="first")
+
+
+def test_a_small_call_stays_within_a_few_files_and_kinds():
+    random, files, kinds = np.random.default_rng(0), set(), set()
+    scores, grades = random.random((20, 30)), random.random((20, 30)) < 0.2
+
+    def note(frame, event, _):
+        code = frame.f_code
+        if event != "call":
+            return
+        if code.co_filename.startswith(str(PACKAGE)):
+            files.add(code.co_filename)
+        first = frame.f_locals.get(code.co_varnames[0]) if code.co_argcount else None
+        if code.co_name == "__init__":
+            kinds.add(type(first))
+        elif isinstance(first, type) and issubclass(first, tuple):  # a named tuple's constructor
+            kinds.add(first)
+
+    retreval.evaluate(scores, grades, "mAP")
+    sys.setprofile(note)
+    try:
+        retreval.evaluate(scores, grades, "mAP")
+    finally:
+        sys.setprofile(None)
+
+    names = {kind.__name__ for kind in kinds if kind.__module__.startswith("retreval")}
+    assert {"Result", "Ranks"} <= names
+    assert len(files) <= 29, sorted(files)
+    assert len(names) <= 26, sorted(names)
 
 
 def test_importing_and_scoring_a_small_input_load_no_heavy_library():

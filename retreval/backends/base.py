@@ -279,9 +279,9 @@ class Backend(ABC):
         """
         xp, size = self.xp, continues.shape[0]
         if self.on_gpu:
-            run_of = self.running_count(~continues)
-            own = self.take(run_of, cells)
-            return self.search(run_of, own), self.search(run_of, own, "right")
+            run_numbers = self.running_count(~continues)
+            runs = self.take(run_numbers, cells)
+            return self.search(run_numbers, runs), self.search(run_numbers, runs, "right")
         # Most runs have one cell, so only the edges of the others are listed.
         edges = self.positions(continues[1:] != continues[:-1])
         edges = xp.concat([edges, self.full(2 + edges.shape[0] % 2, size - 1, "int64")])
@@ -385,9 +385,10 @@ class Backend(ABC):
         highest = self.constant(self.xp.iinfo(keys.dtype).max, type_name(keys))
         order = self.arange(keys.shape[0])
         for chosen in np.unique(size_class[sizes > 1]):
-            own = np.flatnonzero(size_class == chosen)
-            starts, lengths = (self.asarray(values[own, None]) for values in (bounds, sizes))
-            columns = self.arange(int(sizes[own].max()))
+            members = np.flatnonzero(size_class == chosen)
+            starts = self.asarray(bounds[members, None])
+            lengths = self.asarray(sizes[members, None])
+            columns = self.arange(int(sizes[members].max()))
             is_filled = columns < lengths
             cells = (starts + columns)[is_filled]
             padded = self.xp.where(is_filled, highest, highest)

@@ -32,8 +32,8 @@ class CompiledBackend(NumpyBackend):
         return segments.nonzero_in_rows(self.asarray(block))
 
     def distinct_in_segments(self, values: Array, offsets: Array) -> tuple[Array, Array, Array]:
-        found = segments.distinct_in_segments(values, offsets)
-        return found or super().distinct_in_segments(values, offsets)
+        levels = segments.distinct_in_segments(values, offsets)
+        return levels or super().distinct_in_segments(values, offsets)
 
 
 COMPILED = CompiledBackend()

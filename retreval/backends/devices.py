@@ -52,13 +52,17 @@ def home_backend(values: Any) -> Backend:
 
 def gpu_count(library: str) -> int:
     """How many CUDA devices torch or cupy can use."""
-    module = require(library, "cuda13", "Computing on a GPU")
+    module = _gpu_library(library)
     if library == "torch":
         return int(module.cuda.device_count()) if module.cuda.is_available() else 0
     try:
         return int(module.cuda.runtime.getDeviceCount())
     except module.cuda.runtime.CUDARuntimeError:
         return 0
+
+
+def _gpu_library(library: str) -> Any:
+    return require(library, "torch" if library == "torch" else "cuda13", "Computing on a GPU")
 
 
 def _parse_device(device: Any) -> str:
@@ -89,7 +93,7 @@ def _existing_gpu(library: str, place: str, home: str) -> str:
     if place == "cuda":
         if home.startswith("cuda"):
             return home
-        cuda = require(library, "cuda13", "Computing on a GPU").cuda
+        cuda = _gpu_library(library).cuda
         return f"cuda:{cuda.current_device() if library == 'torch' else cuda.runtime.getDevice()}"
     index = int(place.partition(":")[2])
     if index >= count:

@@ -174,7 +174,7 @@ class Job:
             ranks.order,
             graded.grades,
             deepest=lengths if isinstance(lengths, int) else max(1, int(np.max(lengths))),
-            facts=graded.facts,
+            levels=graded.levels,
             reducer=self.engine.reducer,
             ties=Ties(ranks.tie_start, ranks.tie_size),
             known_queries=ranks.queries,
@@ -254,7 +254,7 @@ class Job:
             for metric, threshold in zip(self.metrics, self._thresholds, strict=True)
             if self.settings.judged_only or metric.definition.sees_judged_only
         ]
-        return judged - graded.facts.known(relevant_count, min(thresholds)) if thresholds else None
+        return judged - graded.levels.known(relevant_count, min(thresholds)) if thresholds else None
 
 
 def score_blocks(job: Job, part: int = 0, parts: int = 1) -> list[Tally]:

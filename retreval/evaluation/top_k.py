@@ -110,10 +110,10 @@ def run_of_job(job: Job, k: int) -> Run:
         inputs = replace(inputs, ignored=(*inputs.ignored, *unlisted), filtered=())
     if inputs.ties_by_id:
         # The relevance knows only some of the items, so start again from the scores' own.
-        inputs, lined_up = without_relevance(inputs.given, None), inputs
+        inputs, aligned = without_relevance(inputs.given, None), inputs
         ids = (Ids(inputs.queries.row_ids), Ids(inputs.queries.column_ids))
-        for source in lined_up.ignored:
-            pairs = id_pairs_of(source, lined_up.queries.row_ids, lined_up.queries.column_ids)
+        for source in aligned.ignored:
+            pairs = id_pairs_of(source, aligned.queries.row_ids, aligned.queries.column_ids)
             inputs.ignored += (pairs.placed(ids, inputs.queries.shape),)
     return _as_run(inputs, job.engine, job.axes[0], k, job.lower_is_better, job.progress)
 

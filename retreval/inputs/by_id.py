@@ -29,6 +29,8 @@ def id_order(names: np.ndarray) -> np.ndarray:
 
 
 def in_id_order(reader: BlockReader, item_ids: np.ndarray) -> BlockReader:
+    """A reader of the same blocks, in which equal scores stand by ascending id."""
+
     @cache
     def order() -> tuple[np.ndarray, np.ndarray]:
         """The items by ascending id, and each item's place among those."""
@@ -46,6 +48,8 @@ def in_id_order(reader: BlockReader, item_ids: np.ndarray) -> BlockReader:
 
 @dataclass(eq=False)
 class _InIdOrder(Block):
+    """A block that ranks its tied queries again, with the items in the order of their ids."""
+
     block: WholeBlock
     order: Callable[[], tuple[np.ndarray, np.ndarray]]
 
@@ -73,7 +77,7 @@ class _InIdOrder(Block):
 
 
 class AgainstQrels(Scores):
-    """It has the qrels' shape. A query that the scores lack retrieves nothing."""
+    """Scores in the rows and columns of qrels. A query that they lack retrieves nothing."""
 
     def __init__(self, scores: Scores, places: tuple[np.ndarray, np.ndarray]) -> None:
         """`places` says where each of the qrels' rows and columns is in `scores`, or −1."""
@@ -109,20 +113,22 @@ class AgainstQrels(Scores):
         return inner._replace(read=read)
 
     def row_reader(self, axis: int, read_plan: ReadPlan) -> Callable[[int], Row]:
-        read_own = self._scores.row_reader(axis, read_plan)
+        read_scores = self._scores.row_reader(axis, read_plan)
         items = np.full(self._scores.shape[1 - axis] + 1, UNJUDGED)  # the last takes the absent
         items[self._places[1 - axis]] = np.arange(self.shape[1 - axis])
 
         def read(query: int) -> Row:
-            if (own := int(self._places[axis][query])) < 0:
+            if (place := int(self._places[axis][query])) < 0:
                 return Row(np.empty(0), np.empty(0, np.int64), np.empty(0, object))
-            return read_own(own)._replace(items=items[:-1])
+            return read_scores(place)._replace(items=items[:-1])
 
         return read
 
 
 @dataclass(eq=False)
 class _Renumbered(Block):
+    """A block of the scores, ranked with probes that are numbered as the qrels are."""
+
     block: Block | None  # of the queries that are present
     is_present: np.ndarray
     numbers: np.ndarray  # each of the qrels' items in the block, or −1
@@ -140,16 +146,14 @@ class _Renumbered(Block):
     def rank(self, engine: Engine, probes: Probes, lower_is_better: bool) -> Ranks:
         backend, present = engine.backend, np.flatnonzero(self.is_present)
         if self.block is None:
-            return Ranks(
-                backend.full(len(probes) + 1, 0, "int64"), *[backend.full(0, 0, "int32")] * 4
-            )
+            return Ranks.empty(backend, len(probes))
         try:
             ranks = rank_renumbered(
                 self.block, engine, probes.take(present), self.numbers, lower_is_better
             )
             if ranks.nan_tails is not None:
                 refuse_nan(backend.to_numpy(ranks.nan_tails), self.length)
-        except NaNScore as found:
-            raise NaNScore(present[found.query], found.item) from None
+        except NaNScore as nan:
+            raise NaNScore(present[nan.query], nan.item) from None
         offsets = backend.take(ranks.offsets, backend.asarray(bounds_of(self.is_present)))
         return ranks._replace(offsets=offsets, nan_tails=None)

@@ -19,7 +19,10 @@ _READ_AT_ONCE = 32 * MEGABYTE
 
 
 class Dense(PairSource):
-    """Nothing is kept, so the matrix may be larger than memory. A mask holds only 0 and 1."""
+    """Grades in a matrix, or a mask of 0 and 1.
+
+    Each block is listed when it is read and nothing is kept, so the matrix may exceed the memory.
+    """
 
     def __init__(
         self, matrix: Matrix, is_mask: bool = False, refuses_negative: bool = False
@@ -107,12 +110,15 @@ class Dense(PairSource):
 
 
 class _Negative(Dense):
+    """The pairs that have a negative grade in a matrix."""
+
     def read(self, backend: Backend, axis: int, start: int, stop: int) -> Lists:
         is_negative = backend.asarray(self._matrix.rows(axis, start, stop)) < 0
         return Lists(backend, *backend.nonzero_in_rows(is_negative))
 
 
 def not_finite(grade: float, place: str) -> InputError:
+    """The error for a grade that is NaN or infinite."""
     seen = "NaN" if math.isnan(grade) else "an infinite grade"
     return InputError(
         f"relevance holds {seen} at {place}. Give it a finite grade: 0 if it is not relevant."
@@ -120,7 +126,10 @@ def not_finite(grade: float, place: str) -> InputError:
 
 
 class Diagonal(CachingPairSource):
-    """All of one shape are equal, so what was prepared with one serves the next call too."""
+    """Each query paired with the item at its own position.
+
+    All of one shape are equal, so what was prepared with one serves the next call too.
+    """
 
     def _prepare(self, backend: Backend, axis: int) -> Lists:
         count = self.shape[0]
@@ -131,11 +140,12 @@ class Diagonal(CachingPairSource):
 
 
 class Pairs(CachingPairSource):
+    """Pairs that are held as lists."""
+
     # Of the pairs that are not relevant, no more than their cells are kept until a metric asks.
     zero_cells: np.ndarray | None = None  # None where every pair is judged
-    negative_cells: np.ndarray | None = (
-        None  # or, from a matrix, a packed mask. None in old pickles
-    )
+    # From a matrix, a mask of packed bits instead. None in the earliest pickles.
+    negative_cells: np.ndarray | None = None
     file: str | None = None  # where qrels were read from
 
     def __init__(self, by_row: Lists, shape: tuple[int, int], grade_type: str = "float64") -> None:
@@ -174,6 +184,7 @@ class Pairs(CachingPairSource):
 
     @property
     def by_row(self) -> Lists:
+        """Each row's relevant columns, on the host."""
         return Lists(HOST, *self._arrays)
 
     def _prepare(self, backend: Backend, axis: int) -> Lists:
@@ -192,6 +203,7 @@ class Pairs(CachingPairSource):
 
 
 def pairs_of_matrix(matrix: Matrix) -> Pairs:
+    """The positive grades of a matrix, listed where it lives."""
     backend, source = home_backend(matrix.values), Dense(matrix)
     spans = cut_evenly(matrix.shape[0], matrix.shape[1] * source.bytes_per_cell, _READ_AT_ONCE)
     with backend.active():
@@ -205,7 +217,7 @@ def pairs_of_matrix(matrix: Matrix) -> Pairs:
 
 
 def pairs_of_sparse(matrix: Any) -> Pairs:
-    """A scipy matrix means the sum of its duplicates, as its `toarray` does."""
+    """The pairs of a scipy matrix. Duplicates are summed, as its `toarray` sums them."""
     shape = as_shape(matrix.shape)
     if matrix.format == "csr" and matrix.has_canonical_format:
         grades = as_numbers("grades", matrix.data[: matrix.nnz])
@@ -222,6 +234,7 @@ def pairs_of_sparse(matrix: Any) -> Pairs:
 
 
 def pairs_of_indices(rows: Any, columns: Any, grades: Any, shape: Any) -> Pairs:
+    """Checked pairs from one row, column and grade each. Without `grades`, all have grade 1."""
     shape = as_shape(shape)
     rows, columns = _indices("rows", rows, shape[0]), _indices("columns", columns, shape[1])
     given = as_numbers("grades", np.ones(rows.size) if grades is None else grades)

@@ -22,12 +22,13 @@ from ..backends import Array, Backend
 from ..backends.csr import Lists, bounds_of, cut, joined_bounds
 from .contract import BEST, EVERY, Depth, Probes
 from .device import MOST_COUNTED
-from .ranking import Facts, Levels, relevant_count
+from .ranking import Levels, relevant_count
 
 # Merging takes about 60 bytes an entry.
 _MOST_ENTRIES_AT_ONCE = 16_000_000
 # What is merged once and kept takes about 100 MB a direction.
 _MOST_MERGED_PAIRS = 8_000_000
+# Past this share of a row, a depth saves a GPU little.
 _DEEPEST_MARKED_SHARE = 1 / 16
 # Ignored items are set aside if they are this many times the relevant ones,
 _LEAST_IGNORED_A_RELEVANT = 2
@@ -138,7 +139,7 @@ class CachingPairSource(PairSource):
 
 
 class Kind(IntEnum):
-    """Of a probe. One that several sources list has the first of their kinds."""
+    """What a probe is. One that several sources list has the first of their kinds."""
 
     IGNORED = 0
     RELEVANT = 1
@@ -156,16 +157,12 @@ class GradedProbes(Probes):
     grades: Array | None  # float64; None where every relevant item has grade 1
     kinds: Array | None  # int8, of `Kind`; None where all are relevant
     ignored_counts: np.ndarray | None  # (queries,): how many of the probes take no rank
-    facts: Facts
+    levels: Levels
     checksums: dict[str, Array]  # each (queries,); they tell whether two relevances are one
     judged_counts: Array | None  # (queries,), if a metric reads them
     # Ignored items that are no probes. `rank_without` takes them out of the ranks.
     set_aside: Probes | None = None
     _by_depth: dict[Depth, GradedProbes] = field(default_factory=dict, init=False, repr=False)
-
-    @property
-    def probes(self) -> Probes:
-        return self
 
     def to_depth(self, depth: Depth) -> GradedProbes:
         """The same probes, which tell the ranker how deep to go."""
@@ -181,7 +178,7 @@ class GradedProbes(Probes):
         backend, xp = self.backend, self.backend.xp
         depths = backend.full(len(self), depth.rank, "int64")
         if depth.to_r is not None:
-            to_r = backend.cast(self.facts.known(relevant_count, depth.to_r), "int64")
+            to_r = backend.cast(self.levels.known(relevant_count, depth.to_r), "int64")
             depths = xp.maximum(depths, to_r)
         deepest = self.least_depth(depth)
         ignored = self.ignored_counts if self.set_aside is None else np.diff(self.set_aside.bounds)
@@ -199,9 +196,10 @@ class GradedProbes(Probes):
         """The deepest rank that any query is known to need, before the ignored items are added."""
         if depth.to_r is None:
             return depth.rank
-        return max(depth.rank, int(self.facts.highest(relevant_count, depth.to_r)))
+        return max(depth.rank, int(self.levels.highest(relevant_count, depth.to_r)))
 
     def _marks(self, depth: Depth) -> Array:
+        """`Probes.marks`, for a depth that depends on the scores."""
         backend, size = self.backend, self.items.shape[0]
 
         def reaching(threshold: float, mark: int) -> Array:
@@ -225,7 +223,7 @@ class GradedProbes(Probes):
         self, queries: slice | np.ndarray, bounds: np.ndarray, choose: Callable[[Array], Array]
     ) -> GradedProbes:
         chosen = super()._of_queries(queries, bounds, choose)
-        chosen.facts = self.facts.of_queries(choose)
+        chosen.levels = self.levels.of_queries(choose)
         chosen.checksums = {name: choose(sums) for name, sums in self.checksums.items()}
         if self.ignored_counts is not None:
             chosen.ignored_counts = self.ignored_counts[queries]
@@ -330,7 +328,7 @@ class ProbeBuilder:
         examples, classes = _shared_classes([listing for listing, _ in used])
         sets_aside = self._is_worth_setting_aside(used)
         sizes = np.sum([listing.counts[examples] for listing, _ in used], axis=0)
-        parts, levels = [], []
+        parts = []
         at_once = min(8 * backend.piece_cells, _MOST_ENTRIES_AT_ONCE)
         for start, stop in cut(bounds_of(sizes), at_once):
             lists = []
@@ -339,13 +337,11 @@ class ProbeBuilder:
                     lists.append((listing.part(start, stop), kind))
                 else:
                     lists.append((listing.of(examples[start:stop]), kind))
-            part, part_levels = self._grade(lists, sets_aside)
-            parts.append(part)
-            levels.append(part_levels)
+            parts.append(self._grade(lists, sets_aside))
         graded = parts[0]
         if len(parts) > 1:
             unchanged = relevant if len(used) == 1 and isinstance(relevant, Lists) else None
-            graded = _joined(parts, Levels.join(levels), unchanged)
+            graded = _joined(parts, unchanged)
         return graded if classes is None else graded.take(classes)
 
     def _is_worth_setting_aside(self, used: Sequence[tuple[AnyLists, Kind]]) -> bool:
@@ -362,9 +358,7 @@ class ProbeBuilder:
         are_many = total >= _LEAST_IGNORED_A_RELEVANT * counts.sum()
         return bool(are_many and np.sum(counts * ignored) <= _MOST_COMPARISONS_AN_IGNORED * total)
 
-    def _grade(
-        self, parts: Sequence[tuple[Lists, Kind]], sets_aside: bool
-    ) -> tuple[GradedProbes, Levels]:
+    def _grade(self, parts: Sequence[tuple[Lists, Kind]], sets_aside: bool) -> GradedProbes:
         """The probes of lists that each have one list a query. The first are the relevant."""
         backend = self._backend
         merged, kinds, ignored_counts, set_aside = parts[0][0], None, None, None
@@ -400,18 +394,16 @@ class ProbeBuilder:
         judged_counts = None
         if self._judged:
             judged_counts, checksums["judged"] = self._count_judged(by_kind)
-        levels = Levels.of(relevant)
-        graded = GradedProbes.of(
+        return GradedProbes.of(
             merged,
             grades=merged.grades,
             kinds=kinds,
             ignored_counts=ignored_counts,
-            facts=Facts(levels),
+            levels=Levels.of(relevant),
             checksums=checksums,
             judged_counts=judged_counts,
             set_aside=set_aside,
         )
-        return graded, levels
 
     def _merge(self, parts: Sequence[tuple[Lists, Kind | Array]]) -> tuple[Lists, Array]:
         """All these lists as one, and each entry's kind. Of those for one pair, the earliest stays.
@@ -510,7 +502,7 @@ def _shared_classes(listings: Sequence[AnyLists]) -> tuple[np.ndarray, np.ndarra
     return examples, combined
 
 
-def _joined(parts: Sequence[GradedProbes], levels: Levels, lists: Lists | None) -> GradedProbes:
+def _joined(parts: Sequence[GradedProbes], lists: Lists | None) -> GradedProbes:
     """The queries of all the parts. `lists` has their items and grades, if those exist already."""
     backend, first = parts[0].backend, parts[0]
 
@@ -530,7 +522,7 @@ def _joined(parts: Sequence[GradedProbes], levels: Levels, lists: Lists | None) 
         grades=lists.grades,
         kinds=concat([part.kinds for part in parts]),
         ignored_counts=np.concatenate(counts) if counts else None,
-        facts=Facts(levels),
+        levels=Levels.join([part.levels for part in parts]),
         checksums={
             name: concat([part.checksums[name] for part in parts]) for name in first.checksums
         },

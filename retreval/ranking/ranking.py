@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..backends.csr import Lists, Origin, Segments, bounds_of, cut, joined_bound
 from .reductions import Factor, RankedEntries, Reducer, Terms, Weight, derived, unit_weight
 
 Cutoff: TypeAlias = int | Literal["R"] | None
+Fact: TypeAlias = Callable[..., Array]  # (levels, arguments…) -> one value a query
 
 _MOST_KEPT_FACTS = 64
 
@@ -22,7 +23,8 @@ _MOST_KEPT_FACTS = 64
 class Levels(Segments):
     """Each query's grades, retrieved or not, highest first: its ideal order.
 
-    A *level* stands for some items of one grade.
+    A *level* stands for some items of one grade. A *fact*, such as R, depends on a query's levels
+    alone. It is worked out once, and a prepared `Relevance` keeps it, on each device.
     """
 
     grades: Array  # float64, (levels,)
@@ -30,6 +32,10 @@ class Levels(Segments):
     most_relevant: int  # no query has more items
     highest_grade: float | None = None  # no grade is higher, if that is known on the host
     origin: Origin | None = None  # of the lists, if each of their entries is a level
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    # Set by `of_queries`.
+    _whole: Levels | None = field(default=None, init=False, repr=False)
+    _choose: Callable[[Array], Array] | None = field(default=None, init=False, repr=False)
 
     @staticmethod
     def of(lists: Lists) -> Levels:
@@ -85,28 +91,11 @@ class Levels(Segments):
         counts = chosen if self.counts is None else backend.mask(self.counts, chosen)
         return backend.segment_sum(backend.cast(counts, "float64"), self.offsets)
 
-
-Fact: TypeAlias = Callable[..., Array]  # (levels, arguments…) -> one value a query
-
-
-class Facts:
-    """What depends on each query's grades alone, worked out once.
-
-    A prepared `Relevance` keeps its facts, on each device.
-    """
-
-    def __init__(
-        self,
-        levels: Levels,
-        whole: Facts | None = None,
-        choose: Callable[[Array], Array] | None = None,
-    ) -> None:
-        self._levels, self._whole, self._choose = levels, whole, choose
-        self._known: dict[Hashable, Any] = {}
-
-    def of_queries(self, choose: Callable[[Array], Array]) -> Facts:
-        """The facts of the queries that `choose` picks from an array of all."""
-        return Facts(self._levels, self, choose)
+    def of_queries(self, choose: Callable[[Array], Array]) -> Levels:
+        """A stand-in whose facts are those of the queries that `choose` picks from an array."""
+        chosen = replace(self)
+        chosen._whole, chosen._choose = self, choose
+        return chosen
 
     def known(self, fact: Fact, *arguments: Hashable) -> Array:
         """A fact's value for each query."""
@@ -114,24 +103,22 @@ class Facts:
         def work_out() -> Array:
             if self._whole is not None and self._choose is not None:
                 return self._choose(self._whole.known(fact, *arguments))
-            levels = self._levels
-            spans = cut(levels.bounds, levels.backend.piece_cells)
-            parts = [fact(levels.part(*span), *arguments) for span in spans]
-            return parts[0] if len(parts) == 1 else levels.backend.xp.concat(parts)
+            spans = cut(self.bounds, self.backend.piece_cells)
+            parts = [fact(self.part(*span), *arguments) for span in spans]
+            return parts[0] if len(parts) == 1 else self.backend.xp.concat(parts)
 
-        return self.kept((fact, *arguments), work_out)
+        return self._kept((fact, *arguments), work_out)
 
     def highest(self, fact: Fact, *arguments: Hashable) -> float:
         """A number that no query's fact exceeds, on the host."""
-        levels = self._levels
-        if fact is highest_grade and levels.highest_grade is not None:
-            return levels.highest_grade
+        if fact is highest_grade and self.highest_grade is not None:
+            return self.highest_grade
         if fact is relevant_count and arguments == (0,):
-            return levels.most_relevant
+            return self.most_relevant
         if self._whole is not None:
             return self._whole.highest(fact, *arguments)
-        xp = levels.backend.xp
-        return self.kept(
+        xp = self.backend.xp
+        return self._kept(
             (max, fact, *arguments), lambda: float(xp.max(self.known(fact, *arguments)))
         )
 
@@ -140,20 +127,20 @@ class Facts:
 
         None where a GPU would be waited for in every call.
         """
-        if self._levels.origin is not None and self._whole is None and grade == 1:
-            return self._levels.size, int(self._levels.origin.ones.sum())
-        if self._levels.counts is None:
+        if self.origin is not None and self._whole is None and grade == 1:
+            return self.size, int(self.origin.ones.sum())
+        if self.counts is None:
             return None
 
         def work_out() -> tuple[int, int]:
             counts = [self.known(relevant_count, 0.0), self.known(count_of_grade, grade)]
-            relevant, of_grade = self._levels.backend.download(counts)
+            relevant, of_grade = self.backend.download(counts)
             return int(relevant.sum()), int(of_grade.sum())
 
-        totals: tuple[int, int] = self.kept((sum, grade), work_out)
+        totals: tuple[int, int] = self._kept((sum, grade), work_out)
         return totals
 
-    def kept(self, key: Hashable, work_out: Callable[[], Any]) -> Any:
+    def _kept(self, key: Hashable, work_out: Callable[[], Any]) -> Any:
         """The value kept under `key`. Several threads at worst each work it out."""
         if (value := self._known.get(key)) is None:
             if len(self._known) >= _MOST_KEPT_FACTS:
@@ -211,7 +198,7 @@ class Ranking(RankedEntries):
     """Its entries are the retrieved relevant items, at least as deep as the metrics look."""
 
     _: KW_ONLY
-    facts: Facts
+    levels: Levels
     reducer: Reducer
     takes_middle: bool = False  # with `ties`: r(1) is its own expected value
     first_query: int = 0  # where the block starts among all queries
@@ -220,20 +207,20 @@ class Ranking(RankedEntries):
     @property
     def relevant_count(self) -> Array:
         """R, as float64."""
-        return self.facts.known(relevant_count, self.threshold)
+        return self.levels.known(relevant_count, self.threshold)
 
     @property
     def relevant_count_or_nan(self) -> Array:
         """To divide by: an empty query then gets NaN."""
-        return self.facts.known(relevant_count_or_nan, self.threshold)
+        return self.levels.known(relevant_count_or_nan, self.threshold)
 
     @property
     def highest_grade(self) -> float:
-        return self.facts.highest(highest_grade)
+        return self.levels.highest(highest_grade)
 
     def known(self, fact: Fact, *arguments: Hashable) -> Array:
         """Per query, a function of its grades alone. A prepared `Relevance` keeps the answer."""
-        return self.facts.known(fact, *arguments)
+        return self.levels.known(fact, *arguments)
 
     def depth(self, cutoff: Cutoff) -> Array:
         """k as float64: for each query under "R", else one for all; infinite without a cutoff."""
@@ -274,7 +261,7 @@ class Ranking(RankedEntries):
         elif self.ties is not None and isinstance(cutoff, int):
             terms = terms._replace(past_last=self.backend.constant(cutoff + 1, "int32"))
         if terms.only and self.listed_grades is not None and not self.threshold:
-            totals = self.facts.totals_for(terms.only)
+            totals = self.levels.totals_for(terms.only)
             if totals is not None and totals[0] == self.size:  # every relevant item is an entry
                 terms = terms._replace(only_count=totals[1])
         return terms
