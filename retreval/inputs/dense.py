@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends import HOST, Array, Backend, home_backend
-from ..backends.arrays import is_float, type_name
+from ..backends.arrays import device_of, is_float, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..choices import Similarity
 from ..errors import InputError, first_true, option
@@ -245,22 +245,25 @@ class _Gallery:
         self._product, self._side = product, side
         length = product.vectors.shape[side]
         self.spans = [slice(*span) for span in cut_evenly(length, product.vector_bytes, memory / 4)]
+        fits = len(self.spans) == 1
+        if not fits and _is_read_in_place(product, side):
+            self.spans = [slice(0, length)]  # so that no parts have to be joined
         self._lengths: list[Array] | None = None  # for each span, if the scores are divided by them
+        self._divides_last = in_float64 or _seems_whole(product, side)
         # Dividing a few queries' scores costs less than normalising all items for each block. It
         # also leaves the products of whole numbers unrounded, so that their equal cosines tie.
-        if product.similarity == "cosine" and (
-            len(self.spans) > 1 or in_float64 or _seems_whole(product, side)
-        ):
+        if product.similarity == "cosine" and (not fits or self._divides_last):
             chunks = (product.plain(side, span) for span in self.spans)
             self._lengths = [lengths_of(product.backend, vectors) for vectors in chunks]
-        elif len(self.spans) == 1:
+        elif fits:
             product.hold(side)
 
     def multiply(self, chosen: slice, out: np.ndarray | None) -> Array:
         """The scores of these queries against all items, in `out` if there is one."""
         product, backend, parts = self._product, self._product.backend, []
         prepare = product.factors if self._lengths is None else product.plain
-        queries = prepare(1 - self._side, chosen)
+        prepare_queries = prepare if self._divides_last else product.factors
+        queries = prepare_queries(1 - self._side, chosen)
         for number, span in enumerate(self.spans):
             target = None if out is None else out[:, span]
             part = backend.matmul(queries, prepare(self._side, span).T, target)
@@ -270,9 +273,22 @@ class _Gallery:
         scores = out
         if scores is None:
             scores = parts[0] if len(parts) == 1 else backend.xp.concat(parts, axis=1)
-        if self._lengths is not None:
+        if self._lengths is not None and self._divides_last:
             scores /= lengths_of(backend, queries)[:, None]
         return scores
+
+
+def _is_read_in_place(product: Product, side: int) -> bool:
+    """Whether a side's vectors can be multiplied where they lie, with no copy."""
+    backend, vectors = product.backend, product.vectors.rows(side, slice(0, 1))
+    return (
+        backend.reuses_memory
+        and product.vectors.picks[side] is None
+        and device_of(vectors) == backend.device_name
+        and type_name(vectors) == product.number_type
+        and product.similarity in ("cosine", "dot")
+        and not product.is_extreme
+    )
 
 
 def _seems_whole(product: Product, side: int) -> bool:

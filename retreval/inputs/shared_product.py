@@ -49,7 +49,9 @@ def plan_shared_work(
         depth = wanted.deepest if wanted.has_fixed_depth else None
         # The longer side decides whether tiles pay.
         longer = int(shape[0] > shape[1])
-        work = choose_work(product, longer, ReadPlan(engine, memory, depth, wanted.longest))
+        # The product that is saved pays for counting twice as many probes.
+        counted = math.ceil(wanted.size / len(wanted) / 2)
+        work = choose_work(product, longer, ReadPlan(engine, memory, depth, counted))
         if work is None:
             return None
         if work is TileWork.KEEP:
