@@ -18,7 +18,7 @@ from .backends.arrays import as_matrix, as_numbers, broadcast, device_of, to_num
 from .backends.budget import MEGABYTE, cut_evenly
 from .choices import CHECK_NAMES, Directions
 from .errors import InputError, first_true
-from .evaluation.evaluate import Options, prepare
+from .evaluation.evaluate import prepare
 from .evaluation.job import score_blocks
 from .inputs.ids import is_frame
 from .inputs.pair_sources import Dense
@@ -198,7 +198,7 @@ def _per_query(
     relevance = grades if isinstance(grades, Relevance) else Relevance(_grades(grades))
     # The script goes by position, whatever a data frame's labels say.
     scores = np.asarray(scores) if is_frame(scores) else scores
-    options = Options(
+    job = prepare(
         scores,
         relevance,
         [metric],
@@ -207,8 +207,9 @@ def _per_query(
         exclude_self=False,
         progress=False,
         accept=CHECK_NAMES,
+        judges_scores=False,
     )
-    return [tally.values[0] for tally in score_blocks(prepare(options, judges_scores=False))]
+    return [tally.values[0] for tally in score_blocks(job)]
 
 
 def _masked_gain(scores: Any, grades: Any, k_counts: Any) -> np.ndarray:

@@ -26,8 +26,7 @@ from .choices import (
     TieRule,
 )
 from .errors import InputError, require
-from .evaluation.accumulate import aggregate
-from .evaluation.evaluate import Options, prepare
+from .evaluation.evaluate import aggregate, prepare
 from .evaluation.job import Job, score_blocks
 from .evaluation.pairs import PairJob, measure_pairs, prepare_pairs
 from .inputs.convert import RelevanceLike, ScoresLike, Shaped
@@ -74,8 +73,8 @@ def evaluate(
         >>> retreval.distributed.evaluate([[0.9, 0.5]], [[0, 1]], "MRR")["MRR"]
         0.5
     """
-    options = Options(**locals())
-    return run(together(lambda: prepare(options)))
+    arguments = dict(locals())
+    return run(together(lambda: prepare(**arguments)))
 
 
 def run(job: Job) -> Result:
@@ -114,8 +113,8 @@ def evaluate_pairs(
         >>> retreval.distributed.evaluate_pairs([0.9, 0.5, 0.1], [0, 1, 0], "micro_AP")["micro_AP"]
         0.5
     """
-    options = Options(**locals())
-    return run_pairs(together(lambda: prepare_pairs(options)))
+    arguments = dict(locals())
+    return run_pairs(together(lambda: prepare_pairs(**arguments)))
 
 
 def run_pairs(task: PairJob) -> PairResult:

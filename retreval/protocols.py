@@ -24,6 +24,7 @@ class Protocol(NamedTuple):
     spares_relevant: bool = False  # `ignore` does not remove a relevant pair
 
 
+PLAIN_RULES = Protocol()
 _TREC = Protocol("mAP nDCG@10 P@10 recall@1000 MRR", empty="zero", orders_by_id=True)
 
 PROTOCOLS: dict[ProtocolName, Protocol] = {

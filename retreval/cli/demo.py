@@ -18,7 +18,7 @@ def command(**flags: Any) -> None:
     On the CPU it compiles the count kernel at once, so that later commands need not.
     """
     from ..distributed import run
-    from ..evaluation.evaluate import Options, prepare
+    from ..evaluation.evaluate import prepare
     from ..inputs.relevance import Relevance
     from ..io.load import load_labels
     from .demo_data import generate
@@ -41,7 +41,7 @@ def command(**flags: Any) -> None:
         "The second, as in a later epoch,",
     ):
         start = time.perf_counter()
-        job = prepare(Options(scores, relevance, **arguments, curves=wants_curves(flags)))
+        job = prepare(scores, relevance, **arguments, curves=wants_curves(flags))
         result = run(job)
         click.echo(f"{call} took {time.perf_counter() - start:.2f} s.", err=True)
     click.echo(err=True)

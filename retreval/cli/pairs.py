@@ -50,7 +50,6 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     """
     from ..distributed import run_pairs, together
     from ..errors import InputError
-    from ..evaluation.evaluate import Options
     from ..evaluation.pairs import prepare_pairs
     from ..results.pairs import PairResult
     from .inputs import on_first_rank
@@ -66,7 +65,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     else:
         arguments = together(lambda: files.judgments(scores))
         arguments |= given(flags, _DEFINITION, CHECKS, ENGINE)
-        result = run_pairs(together(lambda: prepare_pairs(Options(scores, **arguments))))
+        result = run_pairs(together(lambda: prepare_pairs(scores, **arguments)))
     on_first_rank(lambda: _deliver(result, flags))
 
 

@@ -62,7 +62,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
       retreval score --queries vectors.npy --query-labels labels.txt --exclude-self -m P@1
     """
     from ..distributed import run, together
-    from ..evaluation.evaluate import Options, prepare
+    from ..evaluation.evaluate import prepare
     from ..results.pairs import PairResult
     from ..results.result import Result
     from . import scoring
@@ -82,8 +82,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
         on_first_rank(lambda: scoring.deliver_saved(saved, flags, groups))
         return
     arguments = together(lambda: files.judgments(scores)) | given(flags, DEFINITION, CHECKS, ENGINE)
-    options = Options(scores, **arguments, curves=scoring.wants_curves(flags))
-    job = together(lambda: prepare(options))
+    job = together(lambda: prepare(scores, **arguments, curves=scoring.wants_curves(flags)))
     result = run(job)
     on_first_rank(lambda: scoring.deliver(result, job, flags, groups))
 

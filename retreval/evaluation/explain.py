@@ -20,8 +20,7 @@ from ..inputs.scores import Row
 from ..ranking.contract import NaNScore
 from ..ranking.sort import rank_keys
 from ..ranking.ties import order_items
-from .accumulate import row_reader
-from .evaluate import Options, prepare
+from .evaluate import prepare, row_reader
 from .job import Job
 from .loop import nan_error
 
@@ -88,7 +87,7 @@ def explain(
     k, side = check_count("k", k), check_choice("direction", direction, SIDES)
 
     def table_of(system: Any) -> DataFrame:
-        job = prepare(Options(system, relevance, direction=side, **options), judges_scores=False)
+        job = prepare(system, relevance, direction=side, judges_scores=False, **options)
         return _table(job, SIDES.index(side), query, k, texts)
 
     if not check_switch("side_by_side", side_by_side):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -26,8 +25,7 @@ from ..progress import ProgressBar
 from ..ranking.engine import Engine
 from ..ranking.probes import PairSource
 from ..results.pairs import PairResult, pair_signature
-from .accumulate import row_reader
-from .evaluate import Options, prepare
+from .evaluate import prepare, row_reader
 from .job import Job
 from .pair_loop import AllPairs, OtherScores, RelevantScores
 
@@ -80,8 +78,8 @@ def evaluate_pairs(
         >>> result.threshold("best_F1")
         0.6
     """
-    options = Options(**locals())
-    return measure_pairs(prepare_pairs(options), lambda work: [work(0, 1)])
+    task = prepare_pairs(**locals())
+    return measure_pairs(task, lambda work: [work(0, 1)])
 
 
 class PairJob(NamedTuple):
@@ -94,37 +92,39 @@ class PairJob(NamedTuple):
     lists_all: bool  # every pair that counts has a score, as it has not in a run
 
 
-def prepare_pairs(options: Options) -> PairJob:
-    """Return the job that the arguments of `evaluate_pairs` describe."""
-    asked: Any = options.metrics
-    metrics = None if asked is None else parse_pair_metrics(asked)
-    indexes = trial_indexes(options.scores) if options.indexes is None else options.indexes
+def prepare_pairs(
+    scores: Any, relevance: Any, metrics: Any = None, indexes: Any = None, **options: Any
+) -> PairJob:
+    """Return the job that these arguments of `evaluate_pairs` describe."""
+    asked = None if metrics is None else parse_pair_metrics(metrics)
+    if indexes is None:
+        indexes = trial_indexes(scores)
     # Any ranking metric serves, since only the inputs and the engine are used.
-    job = prepare(replace(options, metrics="MRR", ties="average", indexes=indexes))
+    job = prepare(scores, relevance, "MRR", ties="average", indexes=indexes, **options)
     inputs, given = job.inputs, job.inputs.given
 
-    is_table_of_trials = options.scores is options.relevance or inputs.judged.with_scores
+    is_table_of_trials = scores is relevance or inputs.judged.with_scores
     lists_all = not isinstance(given, Run) or is_table_of_trials
     if isinstance(given, Run):
-        _check_run(given, lists_all, metrics or {})
+        _check_run(given, lists_all, asked or {})
 
-    relevant, ignored, scores, unscored = inputs.relevance, inputs.ignored, inputs.scores, 0
+    relevant, ignored, source, unscored = inputs.relevance, inputs.ignored, inputs.scores, 0
     if inputs.is_qrels:
-        whole, relevant, unscored = _on_the_scores_axes(inputs, options.ignore)
-        scores, ignored = whole.scores, whole.ignored
+        whole, relevant, unscored = _on_the_scores_axes(inputs, options.get("ignore"))
+        source, ignored = whole.scores, whole.ignored
         if job.settings.exclude_self:
             ignored += (self_pairs(whole),)
-    elif job.settings.exclude_self and not scores.is_run and not np.array_equal(*inputs.places):
+    elif job.settings.exclude_self and not source.is_run and not np.array_equal(*inputs.places):
         # Rows and columns were put in different orders, which has moved the diagonal.
         assert isinstance(given, Scores)
-        scores, relevant = given, _as_given(inputs, relevant)
+        source, relevant = given, _as_given(inputs, relevant)
         ignored = tuple(_as_given(inputs, source) for source in ignored)
 
-    is_unordered = job.settings.exclude_self and _is_one_set(job, scores, ignored[-1])
+    is_unordered = job.settings.exclude_self and _is_one_set(job, source, ignored[-1])
     if is_unordered:
         ignored = ignored[:-1]
-    pairs = AllPairs(scores, relevant, ignored, job.engine, inputs.lower_is_better, is_unordered)
-    return PairJob(pairs, metrics, job, unscored, lists_all)
+    pairs = AllPairs(source, relevant, ignored, job.engine, inputs.lower_is_better, is_unordered)
+    return PairJob(pairs, asked, job, unscored, lists_all)
 
 
 def _check_run(run: Run, lists_all: bool, metrics: dict[str, PairMetric]) -> None:
@@ -247,7 +247,7 @@ def _distinct(parts: list[np.ndarray], lower_is_better: bool) -> tuple[np.ndarra
 
 def _in_users_scale(thresholds: np.ndarray, inputs: Inputs) -> tuple[np.ndarray, bool]:
     """Return the thresholds as users apply them, and whether a pair must lie at or below one."""
-    similarity = getattr(inputs.given, "similarity", None)
+    similarity = None if isinstance(inputs.given, Run) else inputs.given.similarity
     if similarity not in ("euclidean", "hamming"):
         return thresholds, inputs.lower_is_better
     distances = np.maximum(0.0 - thresholds.astype(np.float64), 0)

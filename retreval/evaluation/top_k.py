@@ -25,9 +25,8 @@ from ..inputs.scores import BlockReader, ReadPlan
 from ..inputs.self_matches import self_pairs
 from ..ranking.blocks import Block, HeldBlock, ListBlock, MatrixBlock, WholeBlock
 from ..ranking.contract import Best
-from ..ranking.engine import Engine
+from ..ranking.engine import Engine, choose_engine
 from ..ranking.sort import rank_keys
-from .evaluate import Options, engine_for
 from .job import Job
 from .loop import BlockLoop, progress_bar
 
@@ -94,10 +93,10 @@ def top_k(
         check_ignored_ids(inputs)
     if exclude_self is not None and check_switch("exclude_self", exclude_self):
         inputs.ignored += (self_pairs(inputs),)
-    options = Options(
-        scores, {}, backend=backend, device=device, kernel=kernel, memory=memory, threads=threads
+    engine = choose_engine(
+        inputs.scores.sample(), inputs.unsorted_cells, backend, device, kernel, memory, threads
     )
-    return _as_run(inputs, engine_for(inputs, options), axis, k, inputs.lower_is_better, progress)
+    return _as_run(inputs, engine, axis, k, inputs.lower_is_better, progress)
 
 
 def run_of_job(job: Job, k: int) -> Run:

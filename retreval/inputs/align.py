@@ -66,6 +66,11 @@ class Inputs:
         return isinstance(self.given, Run) and self.given.is_ranked
 
     @property
+    def unsorted_cells(self) -> int:
+        """How many scores there are to rank. A run's are mostly in order, and count as 0."""
+        return 0 if isinstance(self.given, Run) else self.given.shape[0] * self.given.shape[1]
+
+    @property
     def one_set(self) -> bool:
         """Whether the scores or the labels say that the queries are also the items."""
         return self.judged.one_set or (isinstance(self.given, Scores) and self.given.one_set)
@@ -190,7 +195,8 @@ def without_relevance(scores: Scores | Run, ignore: Any) -> Inputs:
 
 
 def _align_matrices(scores: Scores, judged: Relevance) -> Inputs:
-    if scores.shape != judged.shape and scores.shape[::-1] == judged.shape:
+    shape = judged.source.shape
+    if scores.shape != shape and scores.shape[::-1] == shape:
         raise _shapes_differ(scores.shape, judged)
     placed = scores
     if any(ids.names is not None for ids in (*scores.ids, *judged.ids)):
@@ -199,14 +205,14 @@ def _align_matrices(scores: Scores, judged: Relevance) -> Inputs:
             for axis, what in enumerate(("row", "column")):
                 refuse_renumbered(judged.ids[axis], scores.ids[axis], what, _OWNERS)
         placed = scores.in_order_of(judged.ids, _OWNERS)
-    if placed.shape != judged.shape:
+    if placed.shape != shape:
         raise _shapes_differ(placed.shape, judged)
 
     row_ids, column_ids = (
         placed.ids[axis].names if ids.names is None else ids.names
         for axis, ids in enumerate(judged.ids)
     )
-    queries = Queries(judged.shape, row_ids, column_ids)
+    queries = Queries(shape, row_ids, column_ids)
     return Inputs(placed, judged.source, queries, scores, judged, places=placed.picks)
 
 

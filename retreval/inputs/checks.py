@@ -21,11 +21,13 @@ from .ignore import items_of
 from .label_values import Labels
 from .run import Run, RunScores
 from .scores import Matrix, Row, Scores
-from .self_matches import sample_selves, selves_found
 
 _NO_LABEL = (-1, "-1", "")
 _PADDING_GRADE = -100
 _FEWEST_SELF_MATCHES = 8
+_NEIGHBOURS_COMPARED = 5
+# Without scores that show symmetry, a good model of paired data looks like a set against itself.
+_SHARE_WITHOUT_EVIDENCE = 0.9
 _FEWEST_TIED_STEPS = 20
 # A run's documents are compared until this many were found in the qrels, in some spelling.
 _ENOUGH_DOCUMENTS = 8
@@ -402,7 +404,7 @@ def _take_sample(inputs: Inputs, settings: Settings) -> list[Array]:
     queries = inputs.sampled_queries(axis)
     if not queries.size:
         return []
-    sample = sample_selves(inputs, axis, queries)
+    sample = _sample_selves(inputs, axis, queries)
     if is_matrix and inputs.judged.grades is not None:
         sample.append(sampled_rows(inputs.judged.grades, axis, queries))
     return sample
@@ -447,57 +449,6 @@ def _are_item_numbers(rows: np.ndarray) -> bool:
     ordered = np.sort(rows, axis=1)
     repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != -1)  # −1 is no item
     return bool((rows % 1 == 0).all() and repeats.mean() < 0.01)
-
-
-def _check_self_matches(
-    inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
-) -> None:
-    selves = selves_found(inputs, axis, queries, sample)
-    is_found = selves >= 0
-    if 2 * np.count_nonzero(is_found) <= queries.size:
-        return
-    if _scores_are_grades(inputs, axis, queries, sample):
-        return
-
-    removed = [*inputs.ignored, *inputs.filtered, inputs.unranked]
-    own_items = _in_relevance(inputs, axis, queries[is_found], selves[is_found])
-    ranked = others_relevant = 0
-    for query, own_item in zip(queries[is_found], own_items, strict=True):
-        ranked += own_item not in items_of(removed, axis, query)
-        others_relevant += (items_of([inputs.relevance], axis, query) != own_item).any()
-    if 2 * ranked > queries.size and others_relevant:
-        raise InputError(
-            "The queries are among the items, so each finds itself. Pass ",
-            option("exclude_self", True),
-            " to remove those pairs, or ",
-            option("exclude_self", False),
-            " if they should count.",
-        )
-
-
-def _in_relevance(inputs: Inputs, axis: int, queries: np.ndarray, selves: np.ndarray) -> np.ndarray:
-    """Return the items that `selves_found` gave, as the relevance numbers them."""
-    row_ids, column_ids = inputs.queries.row_ids, inputs.queries.column_ids
-    is_run_by_id = isinstance(inputs.given, Run) and inputs.ties_by_id
-    if is_run_by_id and row_ids is not None and column_ids is not None:
-        return places_of(row_ids[queries], column_ids)
-    return inputs.place_in_relevance(1 - axis, selves)
-
-
-def _scores_are_grades(
-    inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
-) -> bool:
-    if not isinstance(inputs.given, Matrix):
-        return False
-    for query, scores in zip(queries, sample[0], strict=True):
-        lists = inputs.relevance.read(HOST, axis, query, query + 1).of(np.zeros(1, np.int64))
-        places = inputs.place_in_given(1 - axis, lists.items)
-        is_sampled = (places >= 0) & (places < scores.size)
-        grades = np.zeros(scores.size)
-        grades[places[is_sampled]] = lists.grades_or_ones()[is_sampled]
-        if not np.allclose(np.maximum(scores, 0), grades, rtol=1e-2):
-            return False
-    return True
 
 
 def _check_distances(
@@ -587,3 +538,192 @@ def check_constant_lists(queries: np.ndarray, read_row: Callable[[int], Row]) ->
             option("protocol", "trec"),
             " to order them by id, as trec_eval does.",
         )
+
+
+# Queries that are also items
+
+
+def finds_itself(inputs: Inputs) -> bool:
+    """Whether the scores show that most rows are also items."""
+    queries = inputs.sampled_queries(0)
+    sample = [to_numpy(array) for array in _sample_selves(inputs, 0, queries)]
+    return 2 * np.count_nonzero(_selves_found(inputs, 0, queries, sample) >= 0) > queries.size
+
+
+def _check_self_matches(
+    inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
+) -> None:
+    selves = _selves_found(inputs, axis, queries, sample)
+    is_found = selves >= 0
+    if 2 * np.count_nonzero(is_found) <= queries.size:
+        return
+    if _scores_are_grades(inputs, axis, queries, sample):
+        return
+
+    removed = [*inputs.ignored, *inputs.filtered, inputs.unranked]
+    own_items = _in_relevance(inputs, axis, queries[is_found], selves[is_found])
+    ranked = others_relevant = 0
+    for query, own_item in zip(queries[is_found], own_items, strict=True):
+        ranked += own_item not in items_of(removed, axis, query)
+        others_relevant += (items_of([inputs.relevance], axis, query) != own_item).any()
+    if 2 * ranked > queries.size and others_relevant:
+        raise InputError(
+            "The queries are among the items, so each finds itself. Pass ",
+            option("exclude_self", True),
+            " to remove those pairs, or ",
+            option("exclude_self", False),
+            " if they should count.",
+        )
+
+
+def _in_relevance(inputs: Inputs, axis: int, queries: np.ndarray, selves: np.ndarray) -> np.ndarray:
+    """Return the items that `_selves_found` gave, as the relevance numbers them."""
+    row_ids, column_ids = inputs.queries.row_ids, inputs.queries.column_ids
+    is_run_by_id = isinstance(inputs.given, Run) and inputs.ties_by_id
+    if is_run_by_id and row_ids is not None and column_ids is not None:
+        return places_of(row_ids[queries], column_ids)
+    return inputs.place_in_relevance(1 - axis, selves)
+
+
+def _scores_are_grades(
+    inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
+) -> bool:
+    if not isinstance(inputs.given, Matrix):
+        return False
+    for query, scores in zip(queries, sample[0], strict=True):
+        lists = inputs.relevance.read(HOST, axis, query, query + 1).of(np.zeros(1, np.int64))
+        places = inputs.place_in_given(1 - axis, lists.items)
+        is_sampled = (places >= 0) & (places < scores.size)
+        grades = np.zeros(scores.size)
+        grades[places[is_sampled]] = lists.grades_or_ones()[is_sampled]
+        if not np.allclose(np.maximum(scores, 0), grades, rtol=1e-2):
+            return False
+    return True
+
+
+def _sample_selves(inputs: Inputs, axis: int, queries: np.ndarray) -> list[Array]:
+    """Return what `_selves_found` reads of the scores, where they live, without waiting.
+
+    For a matrix, that is these queries' rows.
+    """
+    if isinstance(inputs.given, Run):
+        return []
+    source = inputs.given.plain
+    rows = inputs.place_in_given(axis, queries)
+    if isinstance(source, Matrix):
+        return [sampled_rows(source, axis, rows)]
+    places = None
+    if source.similarity == "hamming":
+        places = np.maximum(_expected_places(inputs, 0, rows), 0)
+    return list(source.find_in_items(rows, places) or ())
+
+
+def _selves_found(
+    inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
+) -> np.ndarray:
+    """Return the item that each of these queries seems to be, in the given scores, or −1.
+
+    For embeddings, the queries must be rows. For a run, the item is the query's own row.
+    """
+    given = inputs.given
+    places = inputs.place_in_given(axis, queries)
+    if isinstance(given, Run):
+        return np.where(_returns_itself(inputs, given, places), places, -1)
+    if isinstance(given.plain, Matrix):
+        return _top_of_symmetric_rows(inputs, axis, places, sample[0])
+    if not sample:
+        return np.full(queries.size, -1)
+    items, is_match = sample
+    return np.where(is_match != 0, items, -1).astype(np.int64)
+
+
+def _expected_places(inputs: Inputs, axis: int, queries: np.ndarray) -> np.ndarray:
+    """Return the item with each query's id, or else at its position, in the given scores."""
+    given = inputs.given
+    assert isinstance(given, Scores)
+    query_ids, item_ids = given.ids[axis].names, given.ids[1 - axis].names
+    if query_ids is not None and item_ids is not None:
+        places = places_of(query_ids[queries], item_ids)
+        if places.max(initial=-1) >= 0:
+            return places
+    return np.where(queries < given.shape[1 - axis], queries, -1)
+
+
+def _top_of_symmetric_rows(
+    inputs: Inputs, axis: int, queries: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """Return each row's own place where that stands strictly highest in symmetric scores."""
+    places = _expected_places(inputs, axis, queries)
+    selves = np.full(queries.size, -1)
+    usable = np.flatnonzero((places >= 0) & (places < rows.shape[1]))
+    corner = rows[usable[:, None], places[usable]].astype(np.float64)
+    # Labels of one set also serve paired images and texts, whose scores are not symmetric.
+    tolerance = 1e-3 * np.abs(corner[np.isfinite(corner)]).max(initial=0)
+    if (np.abs(corner - corner.T) > tolerance).any():
+        return selves
+    if np.unique(corner).size <= 2:  # such as np.eye, which no model gives
+        return selves
+    own_scores = rows[usable, places[usable]][:, None]
+    as_good = rows[usable] <= own_scores if inputs.lower_is_better else rows[usable] >= own_scores
+    highest = usable[np.count_nonzero(as_good, axis=1) == 1]
+    selves[highest] = places[highest]
+    return selves
+
+
+def _returns_itself(inputs: Inputs, run: Run, queries: np.ndarray) -> np.ndarray:
+    """Return a mask of the queries whose best item is their own, in a set against itself."""
+    by_id = run.query_ids is not None and run.documents(slice(0)) is not None
+    nobody = np.zeros(queries.size, bool)
+    if not by_id and run.entry_items is None:
+        return nobody
+    names = run.query_ids if by_id else np.arange(len(run.bounds) - 1)
+    assert names is not None
+
+    def listed(query: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return a query's items, by id or by position, and their scores, higher for better."""
+        entries = slice(run.bounds[query], run.bounds[query + 1])
+        items = run.documents(entries) if by_id else run.entry_items[entries]  # type: ignore[index]
+        return items, run.entry_scores[entries] * (-1.0 if inputs.lower_is_better else 1.0)
+
+    is_first = nobody.copy()
+    for at, query in enumerate(queries):
+        items, scores = listed(query)
+        best = np.flatnonzero(scores == scores.max(initial=-np.inf))
+        is_first[at] = best.size == 1 and items[best[0]] == names[query]
+        if at >= 8 and not is_first.any():
+            return nobody
+    if 2 * is_first.sum() <= queries.size:
+        return nobody
+
+    # A set against itself scores a pair alike in both of its lists.
+    row_of = {name: row for row, name in enumerate(names.tolist())}
+    are_alike = []
+    for query in queries[is_first]:
+        items, scores = listed(query)
+        if run.rescoring is not None or not (scores % 1).any():  # they only stand for ranks
+            continue
+        for entry in np.argsort(-scores)[1 : 1 + _NEIGHBOURS_COMPARED]:
+            if items[entry] in row_of:
+                others, other_scores = listed(row_of[items[entry]])
+                are_alike += list(
+                    np.isclose(other_scores[others == names[query]], scores[entry], 1e-3)
+                )
+    is_symmetric = 2 * sum(are_alike) > len(are_alike)
+    is_nearly_always_first = is_first.mean() >= _SHARE_WITHOUT_EVIDENCE
+    if is_symmetric or (not are_alike and is_nearly_always_first):
+        return is_first
+    # An asymmetric model that returns a query's own id, which nobody judged, found the query.
+    return is_first if by_id and not _own_ids_are_relevant(inputs, queries) else nobody
+
+
+def _own_ids_are_relevant(inputs: Inputs, queries: np.ndarray) -> bool:
+    """Whether most of these queries of a run have a relevant item with their own id.
+
+    Many collections number both sides from 1, and pair them by number.
+    """
+    row_ids, column_ids = inputs.queries.row_ids, inputs.queries.column_ids
+    if row_ids is None or column_ids is None:
+        return True
+    rows = inputs.place_in_relevance(0, queries)
+    count = sum(row_ids[row] in column_ids[items_of([inputs.relevance], 0, row)] for row in rows)
+    return 2 * count > len(rows)

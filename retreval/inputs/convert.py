@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..backends.arrays import is_scipy_sparse
 from ..errors import Hint, InputError, some
+from ..ranking.probes import PairSource
 from .ids import Loaded, is_frame, split_ids
 from .long_tables import is_long_table, known_columns
 from .pair_sources import Dense
@@ -89,6 +90,8 @@ def as_scores(given: Any) -> Scores | Run:
 def as_relevance(given: Any, argument: str = "relevance") -> Relevance:
     """Return a `Relevance`. A dense array of grades is not copied."""
     if isinstance(given, Relevance):
+        if not isinstance(given.source, PairSource):
+            raise InputError("Build a Relevance with a from_ method, such as Relevance.from_dense.")
         return given
     refuse_path(argument, given)
     if isinstance(given, Run):

@@ -54,10 +54,6 @@ class Relevance:
     sentence_rows: np.ndarray | None = None  # from_epic, (sentences,): each one's clip row
     epic_folder: str | None = None  # from_epic: where its annotations are
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.source, PairSource):
-            raise InputError("Build a Relevance with a from_ method, such as Relevance.from_dense.")
-
     @property
     def shape(self) -> tuple[int, int]:
         """The number of queries, and of items."""

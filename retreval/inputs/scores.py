@@ -12,6 +12,7 @@ import numpy as np
 
 from ..backends import HOST, Array
 from ..backends.arrays import as_matrix, to_numpy
+from ..choices import Similarity
 from ..errors import Hint, InputError
 from ..ranking.blocks import Block, HeldBlock, MatrixBlock, take_cells
 from ..ranking.contract import Probes
@@ -73,6 +74,7 @@ class Scores(ABC):
     rescoring: str | None = None  # what was done to the model's scores, for the signature
     one_set = False  # the queries are also the items
     is_run = False  # each row lists its own items, so there are no columns to rank
+    similarity: Similarity | None = None  # if they are those of vectors
     is_similarity = False  # higher is better by definition
     holds_rows = False  # every block is a `HeldBlock`, whatever the `ReadPlan` says
     # Which of the underlying rows and columns are used, in order. None: all, as they stand.
@@ -116,6 +118,16 @@ class Scores(ABC):
     def plain(self) -> Scores:
         """The model's own scores, before any re-scoring."""
         return self
+
+    def find_in_items(
+        self, queries: np.ndarray, places: np.ndarray | None = None
+    ) -> tuple[Array, Array] | None:
+        """For vectors, whether a few queries are also items. See `Embeddings`."""
+        return None
+
+    def equal_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of every pair of equal vectors."""
+        return np.empty(0, np.int64), np.empty(0, np.int64)
 
     def explain_nan(self) -> None:
         """Raise a more telling error than that a score is NaN, if there is one."""

@@ -13,6 +13,7 @@ from ..errors import InputError, Part, accepted_checks, check_choice
 from ..inputs.ids import Loaded
 from ..inputs.relevance import Relevance
 from ..inputs.run import Run, checked_repeats
+from ..results.pairs import PairResult
 from ..results.result import Result
 from . import arrays
 from .containers import choose
@@ -34,7 +35,7 @@ _ARRAY_READERS = {
     ".pkl": read_pickle,
     ".zip": read_submission,
 }
-_KINDS = {"run": Run, "qrels": Relevance, "result": Result, "array": Loaded}
+_KINDS = {"run": Run, "qrels": Relevance, "result": Result | PairResult, "array": Loaded}
 _DESCRIPTIONS = {"run": "a run", "qrels": "qrels", "result": "a saved result", "array": "an array"}
 _INFERRED = Reading()
 

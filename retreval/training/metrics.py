@@ -18,9 +18,8 @@ from ..backends import Array
 from ..backends.arrays import as_matrix, broadcast, device_of, is_scipy_sparse, to_numpy
 from ..choices import CHECK_NAMES, SIMILARITIES, Similarity
 from ..errors import InputError, accepted_checks, check_choice, check_switch, warn
-from ..evaluation.accumulate import aggregate, average, check_tally, result_of
-from ..evaluation.evaluate import Options, prepare
-from ..evaluation.job import Tally, score_blocks
+from ..evaluation.evaluate import aggregate, average, check_tally, prepare, result_of
+from ..evaluation.job import Job, Tally, score_blocks
 from ..inputs.checks import refuse_unknown_self
 from ..inputs.embeddings import Embeddings
 from ..inputs.ids import Queries
@@ -72,12 +71,11 @@ class Accumulating(torchmetrics.Metric):
         if isinstance(metrics, Iterator):  # it is read again for every batch
             metrics = list(metrics)
         keywords["accept"] = accepted_checks(keywords.get("accept"))
-        self._options = Options([], [], metrics, **{"progress": False, **keywords})
+        self._options = {"metrics": metrics, "progress": False, **keywords}
         # A wrong option is better found now than after the first epoch.
-        one_pair = replace(
-            self._options, scores=[[0.0]], relevance=[[1]], exclude_self=False, accept=CHECK_NAMES
-        )
-        self._settings = prepare(one_pair, judges_scores=False).settings
+        self._settings = self._prepare(
+            [[0.0]], [[1]], exclude_self=False, accept=CHECK_NAMES
+        ).settings
         # A MetricCollection updates only one of the metrics whose states start out equal.
         self._identity = uuid4().hex
         self.add_state("batches", [], dist_reduce_fx="cat")
@@ -135,9 +133,11 @@ class Accumulating(torchmetrics.Metric):
     def _filled_batches(self) -> list[Batch]:
         return [batch for batch in unpacked(self.batches) if batch.columns]
 
+    def _prepare(self, scores: Any, relevance: Any, **changes: Any) -> Job:
+        return prepare(scores, relevance, **self._options | changes, judges_scores=False)
+
     def _evaluate(self, scores: Any, relevance: Any, **changes: Any) -> Result:
-        options = replace(self._options, scores=scores, relevance=relevance, **changes)
-        job = prepare(options, judges_scores=False)
+        job = self._prepare(scores, relevance, **changes)
         return aggregate(job, [score_blocks(job)], is_partial=True)
 
     def _masked_rows(self, positions: np.ndarray | None) -> np.ndarray | None:
@@ -247,7 +247,7 @@ class ScoreMetrics(Accumulating):
             self._keep_flat(preds, target, indexes, positions, ignore)
         else:
             positions = positions_of(positions, len(as_matrix("preds", preds)))
-            if self._settings.directions == ("rows",) and not self._options.curves:
+            if self._settings.directions == ("rows",) and not self._options.get("curves"):
                 self._score(preds, target, positions, ignore)
             else:
                 self._keep({}, preds=preds, target=target, positions=positions, ignore=ignore)
@@ -262,7 +262,7 @@ class ScoreMetrics(Accumulating):
                 f"indexes has shape {seen} and preds {shape}, but each score needs its query. If "
                 "each row is a whole query, leave indexes out, or pass them as positions=."
             )
-        if self._mask is not None or self._options.exclude_self:
+        if self._mask is not None or self._options.get("exclude_self"):
             raise InputError(
                 "Flat batches have no columns for the metric's own ignore or exclude_self. Pass "
                 "each batch's mask to update as ignore=."
@@ -278,10 +278,9 @@ class ScoreMetrics(Accumulating):
         self, preds: Array, target: Array, positions: np.ndarray | None, ignore: Any
     ) -> None:
         mask = self._removed(tuple(preds.shape), positions, ignore)
-        options = replace(
-            self._options, scores=preds, relevance=target, ignore=mask, exclude_self=False
+        job = self._prepare(
+            preds, target, ignore=mask, exclude_self=False, cells_before=self._cells_ranked
         )
-        job = prepare(options, judges_scores=False, cells_before=self._cells_ranked)
         (tally,) = score_blocks(job)
         check_tally(job, tally)
         self._cells_ranked += preds.shape[0] * preds.shape[1]
@@ -332,7 +331,7 @@ class ScoreMetrics(Accumulating):
 
     def _whole_settings(self, shape: tuple[int, int], ignores: bool) -> Settings:
         """Return the settings of the whole data set. In a batch, `exclude_self` is only a mask."""
-        protocol, exclude_self = self._settings.protocol, self._options.exclude_self
+        protocol, exclude_self = self._settings.protocol, self._options.get("exclude_self")
         if exclude_self is None and protocol is not None and PROTOCOLS[protocol].excludes_self:
             refuse_unknown_self(protocol, shape)
         ignores = ignores or self._mask is not None
@@ -341,7 +340,7 @@ class ScoreMetrics(Accumulating):
     def _removed(self, shape: tuple[int, ...], positions: np.ndarray | None, ignore: Any) -> Any:
         """Return the mask of these rows' pairs that take no rank, or None if there are none."""
         masks = [ignore, self._masked_rows(positions)]
-        if self._options.exclude_self:
+        if self._options.get("exclude_self"):
             own_columns = need_positions("exclude_self", positions, shape[1])
             masks.append(own_columns[:, None] == np.arange(shape[1]))
         masks = [broadcast("ignore", mask, shape) for mask in masks if mask is not None]
@@ -431,7 +430,7 @@ class EmbeddingMetrics(Accumulating):
         if mask is not None:
             subject = "ignore has a column for each item, so it"
             mask = mask[:, need_positions(subject, positions, mask.shape[1])]
-        asked = self._options.exclude_self
+        asked = self._options.get("exclude_self")
         return self._evaluate(
             Embeddings(queries, items, self._similarity, packed=self._is_packed),
             relevance,
