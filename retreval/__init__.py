@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from .evaluation.explain import explain
     from .evaluation.pairs import evaluate_pairs
     from .evaluation.top_k import top_k
+    from .inputs.align import ScoresLike
     from .inputs.block_scores import BlockScores
-    from .inputs.convert import RelevanceLike, ScoresLike
     from .inputs.embeddings import Embeddings
     from .inputs.ids import Loaded
-    from .inputs.relevance import Relevance
+    from .inputs.relevance import Relevance, RelevanceLike
     from .inputs.run import Run
     from .io.load import load
     from .io.save import save
@@ -69,11 +69,11 @@ _HOMES = {
     "Loaded": "inputs.ids",
     "PairResult": "results.pairs",
     "Relevance": "inputs.relevance",
-    "RelevanceLike": "inputs.convert",
+    "RelevanceLike": "inputs.relevance",
     "Report": "results.report",
     "Result": "results.result",
     "Run": "inputs.run",
-    "ScoresLike": "inputs.convert",
+    "ScoresLike": "inputs.align",
     "compare": "results.compare",
     "evaluate": "evaluation.evaluate",
     "evaluate_pairs": "evaluation.pairs",

@@ -29,8 +29,9 @@ from .errors import InputError, require
 from .evaluation.evaluate import aggregate, prepare
 from .evaluation.job import Job, score_blocks
 from .evaluation.pairs import PairJob, measure_pairs, prepare_pairs
-from .inputs.convert import RelevanceLike, ScoresLike, Shaped
+from .inputs.align import ScoresLike
 from .inputs.ids import Loaded
+from .inputs.relevance import RelevanceLike, Shaped
 from .metrics import Metric
 from .results.pairs import PairResult
 from .results.result import Result

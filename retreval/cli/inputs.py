@@ -16,10 +16,9 @@ import click
 from ..choices import SIDES, Accept, Similarity
 from ..distributed import together
 from ..errors import InputError, check_choice, some
-from ..inputs.convert import as_relevance
 from ..inputs.datasets import CLIPS_FILE, SENTENCES_FILE, annotation_column
 from ..inputs.ids import Ids, Loaded, checked_ids
-from ..inputs.relevance import Relevance
+from ..inputs.relevance import Relevance, as_relevance
 from ..inputs.run import Run
 from ..inputs.scores import Matrix, Scores
 from ..io.epic import sentence_columns, sentence_vectors

@@ -59,7 +59,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
     scores = together(lambda: files.scores(system))
     if isinstance(scores, PairResult):
         files.refuse_for_saved(system.path)
-        if given(flags, _DEFINITION):
+        if any(value is not None for value in given(flags, _DEFINITION).values()):
             raise InputError(f"{system.path} is scored already. Give the scores themselves.")
         result = scores
     else:

@@ -36,7 +36,7 @@ from ..errors import (
     option,
     warn,
 )
-from ..inputs.align import Inputs, align
+from ..inputs.align import Inputs, ScoresLike, align, as_scores_and_relevance
 from ..inputs.checks import (
     check_constant_lists,
     check_inputs,
@@ -45,10 +45,10 @@ from ..inputs.checks import (
     refuse_without_non_relevant,
     resolve_order,
 )
-from ..inputs.convert import RelevanceLike, ScoresLike, Shaped, as_scores_and_relevance
 from ..inputs.flat import align_flat
 from ..inputs.ids import Loaded, Queries
 from ..inputs.labels import junk_pairs
+from ..inputs.relevance import RelevanceLike, Shaped
 from ..inputs.scores import ReadPlan, Row, Scores
 from ..inputs.self_matches import own_ids, pairs_of_equal_id, self_pairs
 from ..metrics import Metric, parse_metrics

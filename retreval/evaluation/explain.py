@@ -12,10 +12,10 @@ import numpy as np
 from ..backends import HOST
 from ..choices import SIDES, Side
 from ..errors import InputError, check_choice, check_count, check_switch, first_true, some
-from ..inputs.align import Inputs
-from ..inputs.convert import RelevanceLike, ScoresLike
+from ..inputs.align import Inputs, ScoresLike
 from ..inputs.ids import as_ids, places_of, spell, split_ids
 from ..inputs.ignore import items_of
+from ..inputs.relevance import RelevanceLike
 from ..inputs.scores import Row
 from ..ranking.contract import NaNScore
 from ..ranking.sort import rank_keys

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from ..backends.arrays import to_numpy
 from ..choices import Accept, BackendName, KernelName
 from ..errors import InputError, option
-from ..inputs.align import Inputs, without_relevance
+from ..inputs.align import Inputs, ScoresLike, without_relevance
 from ..inputs.checks import check_ranked
-from ..inputs.convert import RelevanceLike, ScoresLike, Shaped, trial_indexes
+from ..inputs.flat import trial_indexes
 from ..inputs.ids import Ids, Loaded
 from ..inputs.ignore import cells_of, id_pairs_of, without_pairs
 from ..inputs.pair_sources import Diagonal, pairs_of_indices
+from ..inputs.relevance import RelevanceLike, Shaped
 from ..inputs.run import Run
 from ..inputs.scores import Scores
 from ..inputs.self_matches import self_pairs

@@ -15,11 +15,11 @@ from ..backends.arrays import MAX_SIDE, is_float, type_name
 from ..backends.csr import Lists, bounds_of
 from ..choices import SIDES, Accept, BackendName, KernelName, Side
 from ..errors import InputError, accepted_checks, argument, check_choice, check_count, check_switch
-from ..inputs.align import Inputs, without_relevance
+from ..inputs.align import Inputs, ScoresLike, as_scores, without_relevance
 from ..inputs.checks import check_ignored_ids, resolve_order
-from ..inputs.convert import RelevanceLike, ScoresLike, as_scores
 from ..inputs.ids import Ids
 from ..inputs.ignore import id_pairs_of, without_pairs
+from ..inputs.relevance import RelevanceLike
 from ..inputs.run import Run
 from ..inputs.scores import BlockReader, ReadPlan
 from ..inputs.self_matches import self_pairs

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..backends import Array
 from ..choices import CheckName
 from ..errors import Hint, InputError, Part, option, some
 from ..ranking.probes import PairSource
 from .by_id import AgainstQrels, in_id_order
-from .convert import FROM_LISTS
-from .ids import Ids, Queries, places_of, refuse_renumbered, refuse_repeats
+from .ids import Ids, Loaded, Queries, places_of, refuse_renumbered, refuse_repeats
 from .ignore import IdPairs, ids_on_one_side, ignored_by_id, ignored_by_position, is_one_row
+from .long_tables import is_long_table, known_columns
 from .pair_sources import Pairs, pairs_of_indices
-from .relevance import Relevance
+from .relevance import FROM_LISTS, Relevance, Shaped, as_relevance, is_dict, lists_ids, refuse_path
 from .run import Run, RunScores
 from .scores import BlockReader, Matrix, ReadPlan, Scores
+
+ScoresLike: TypeAlias = ArrayLike | Shaped | Loaded | Scores | Run | Mapping[Any, Any]
 
 _OWNERS = ("relevance", "scores")
 # The checks look at this many queries, and at this many of their scores.
@@ -128,6 +132,57 @@ class Inputs:
         return in_id_order(reader, ids) if self.needs_id_order and ids is not None else reader
 
 
+def as_scores_and_relevance(scores: Any, relevance: Any) -> tuple[Scores | Run, Relevance]:
+    """Return both arguments of `evaluate`, converted."""
+    if isinstance(scores, Relevance) and isinstance(relevance, Run):
+        raise InputError(
+            "The scores look like qrels and the relevance like a run, so they look swapped. Name "
+            "the run first and the qrels second",
+            Hint(', or load them with kind="run" and kind="qrels".', "."),
+        )
+    if scores is relevance and is_long_table(scores) and not known_columns(scores.columns).grade:
+        as_relevance(relevance)  # raises, if another column may hold the grades
+        raise InputError(
+            "One table is both the scores and the relevance, but has no column of grades: it has "
+            f"{some(scores.columns, 20)}. Pass Relevance.from_table(table, grade=NAME)."
+        )
+    if lists_ids(scores) and lists_ids(relevance) and len(scores) != len(relevance):
+        raise InputError(
+            f"scores has {len(scores):,} lists and relevance {len(relevance):,}, but both must "
+            "have one for each query."
+        )
+    if lists_ids(scores) and as_relevance(relevance).column_ids is None:
+        Matrix(scores)  # raises: nothing has ids, so the text stands where numbers should
+    return as_scores(scores), as_relevance(relevance)
+
+
+def as_scores(given: Any) -> Scores | Run:
+    """Return a source that scores every pair, or else a run."""
+    if isinstance(given, Scores):
+        return given
+    if type(given) is np.ndarray:
+        return Matrix(given)
+    refuse_path("scores", given)
+    if hasattr(given, "signature") and isinstance(given, Mapping):
+        raise InputError(
+            "The scores are a result, which is scored already. Compare or tabulate it."
+        )
+    if isinstance(given, Relevance):
+        if given.as_run is None:
+            raise InputError(
+                "The scores are qrels or another relevance. The scores come first, and the "
+                "relevance second."
+            )
+        return given.as_run
+    if is_long_table(given):
+        return Run.from_table(given)
+    if is_dict(given):
+        return Run.from_dict(given)
+    if lists_ids(given):
+        return Run.from_dict(dict(enumerate(given)))
+    return given if isinstance(given, Run) else Matrix(given)
+
+
 def sampled_rows(matrix: Matrix, axis: int, queries: np.ndarray) -> Array:
     """Return the first scores of these queries: a view, if they are evenly spaced."""
     values = (matrix.values.T if axis else matrix.values)[:, :_SAMPLED_ITEMS]
@@ -195,8 +250,7 @@ def without_relevance(scores: Scores | Run, ignore: Any) -> Inputs:
 
 
 def _align_matrices(scores: Scores, judged: Relevance) -> Inputs:
-    shape = judged.source.shape
-    if scores.shape != shape and scores.shape[::-1] == shape:
+    if scores.shape != judged.shape and scores.shape[::-1] == judged.shape:
         raise _shapes_differ(scores.shape, judged)
     placed = scores
     if any(ids.names is not None for ids in (*scores.ids, *judged.ids)):
@@ -205,14 +259,14 @@ def _align_matrices(scores: Scores, judged: Relevance) -> Inputs:
             for axis, what in enumerate(("row", "column")):
                 refuse_renumbered(judged.ids[axis], scores.ids[axis], what, _OWNERS)
         placed = scores.in_order_of(judged.ids, _OWNERS)
-    if placed.shape != shape:
+    if placed.shape != judged.shape:
         raise _shapes_differ(placed.shape, judged)
 
     row_ids, column_ids = (
         placed.ids[axis].names if ids.names is None else ids.names
         for axis, ids in enumerate(judged.ids)
     )
-    queries = Queries(shape, row_ids, column_ids)
+    queries = Queries(judged.shape, row_ids, column_ids)
     return Inputs(placed, judged.source, queries, scores, judged, places=placed.picks)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,21 @@ from ..backends.arrays import as_numbers, type_name
 from ..backends.csr import Lists, bounds_of
 from ..errors import InputError, argument, first_true
 from .align import Inputs
-from .convert import refuse_path
-from .ids import Ids, LoadedColumn, Queries, as_ids, order_of, refuse_renumbered, split_ids
+from .ids import (
+    Ids,
+    LoadedColumn,
+    Queries,
+    as_ids,
+    is_frame,
+    order_of,
+    refuse_renumbered,
+    split_ids,
+)
 from .label_values import as_labels
 from .pair_sources import Pairs, not_finite
-from .relevance import Relevance
+from .relevance import Relevance, refuse_path
 from .run import Run, RunScores
+from .scores import Scores
 
 
 def align_flat(scores: Any, grades: Any, indexes: Any, ignore: Any) -> Inputs:
@@ -57,6 +67,18 @@ def align_flat(scores: Any, grades: Any, indexes: Any, ignore: Any) -> Inputs:
         ignored = Lists.from_cells(HOST, cells(np.flatnonzero(columns["ignore"])), None, shape)
         inputs.ignored = (Pairs(ignored, shape),)
     return inputs
+
+
+def trial_indexes(scores: Any) -> np.ndarray | None:
+    """Return `indexes` that make flat scores one list, or None if the scores are not flat."""
+    if isinstance(scores, Scores | Run | Relevance | Mapping | str) or is_frame(scores):
+        return None
+    values = split_ids("scores", scores)[0]
+    if isinstance(values, list | tuple):
+        is_flat = bool(values) and np.ndim(values[0]) == 0 and not isinstance(values[0], set)
+    else:
+        is_flat = getattr(values, "ndim", None) == 1
+    return np.zeros(len(values), np.int8) if is_flat else None
 
 
 def group_rows(indexes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:

@@ -12,11 +12,10 @@ from ..backends.arrays import as_numbers, broadcast
 from ..backends.budget import MEGABYTE, cut_evenly
 from ..errors import Hint, InputError
 from ..ranking.probes import PairSource
-from .convert import as_relevance, is_dict, refuse_path
 from .ids import Ids, order_of, places_of, split_ids
 from .long_tables import is_long_table
 from .pair_sources import Dense, Pairs, pairs_of_indices
-from .relevance import Relevance, holds_sparse
+from .relevance import Relevance, as_relevance, holds_sparse, is_dict, refuse_path
 from .run import Run
 from .scores import Matrix, Scores
 

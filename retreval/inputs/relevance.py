@@ -6,24 +6,30 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..backends.arrays import is_scipy_sparse
 from ..choices import EPIC_TERMS, EpicTerm, OxfordSetting, ProtocolName
-from ..errors import InputError, check_choice, check_count, first_true
+from ..errors import Hint, InputError, check_choice, check_count, first_true
 from ..ranking.probes import PairSource
 from .ids import NO_IDS, Ids, Loaded, places_of, split_ids
 from .label_values import Labels
 from .labels import EqualLabels, pairs_of_label_sets, pairs_of_labels
 from .long_tables import is_long_table
-from .pair_sources import not_finite, pairs_of_indices, pairs_of_matrix, pairs_of_sparse
+from .pair_sources import Dense, not_finite, pairs_of_indices, pairs_of_matrix, pairs_of_sparse
 from .run import Run, grades_from_dict, grades_from_table
 from .scores import Matrix
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+FROM_LISTS = (
+    "If it lists the positions of each query's relevant items, pass "
+    "Relevance.from_lists(positions, items)."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,6 +59,10 @@ class Relevance:
     protocol: ProtocolName | None = None  # its benchmark's own
     sentence_rows: np.ndarray | None = None  # from_epic, (sentences,): each one's clip row
     epic_folder: str | None = None  # from_epic: where its annotations are
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.source, PairSource):
+            raise InputError("Build a Relevance with a from_ method, such as Relevance.from_dense.")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -273,6 +283,70 @@ class Relevance:
             Relevance(shape=(1, 2))
         """
         return qrels_of(grades_from_table(table, query, item, grade))
+
+
+class Shaped(Protocol):
+    """An array of torch or cupy, a sparse matrix or a data frame."""
+
+    @property
+    def shape(self) -> Any: ...
+
+
+RelevanceLike: TypeAlias = ArrayLike | Shaped | Loaded | Relevance | Mapping[Any, Any]
+
+
+def as_relevance(given: Any, argument: str = "relevance") -> Relevance:
+    """Return a `Relevance`. A dense array of grades is not copied."""
+    if isinstance(given, Relevance):
+        return given
+    refuse_path(argument, given)
+    if isinstance(given, Run):
+        if not given.may_be_grades:
+            raise InputError(
+                f"{argument} is a run, but must be grades or qrels. The scores come first, and the "
+                "relevance second."
+            )
+        return qrels_of(given.as_grades())
+    if type(given) is not np.ndarray:
+        if is_dict(given):
+            return Relevance.from_dict(given)
+        if lists_ids(given):
+            return Relevance.from_dict(dict(enumerate(given)))
+        if holds_sparse(given) or is_long_table(given):
+            return Relevance.from_dense(given)
+    try:
+        matrix = Matrix(given, argument=argument)
+    except InputError as error:
+        if not _may_list_positions(given):
+            raise
+        raise InputError(*error.parts, Hint(f" {FROM_LISTS}", "")) from None
+    return Relevance(Dense(matrix), matrix.ids, grades=matrix)
+
+
+def is_dict(given: object) -> bool:
+    return isinstance(given, Mapping) and not is_scipy_sparse(given)
+
+
+def refuse_path(argument: str, given: object) -> None:
+    if isinstance(given, str | os.PathLike):
+        raise InputError(f"{argument} is a path. Pass retreval.load({os.fspath(given)!r}).")
+
+
+def lists_ids(given: object) -> bool:
+    """Whether it is a list with, for each query, a list or set of ids as text."""
+    if not isinstance(given, list | tuple):
+        return False
+    for listed in given:
+        if not isinstance(listed, list | tuple | set | frozenset):
+            return False
+        if listed:
+            return isinstance(next(iter(listed)), str)
+    return False
+
+
+def _may_list_positions(given: Any) -> bool:
+    """Whether something that is no matrix of grades has the form that `from_lists` takes."""
+    return isinstance(given, list | tuple) or getattr(given, "ndim", None) == 1
 
 
 def _position_lists(positives: Any) -> list[list[Any]]:

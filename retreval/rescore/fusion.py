@@ -14,8 +14,8 @@ from ..backends.arrays import MAX_SIDE
 from ..backends.csr import bounds_of
 from ..choices import FUSION_METHODS, FusionMethod
 from ..errors import InputError, check_choice, check_switch
+from ..inputs.align import ScoresLike, as_scores
 from ..inputs.checks import rising_lists_error
-from ..inputs.convert import ScoresLike, as_scores
 from ..inputs.run import Run
 from ..metrics.registry import spell_number
 from .rescored import check_number

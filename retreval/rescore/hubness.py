@@ -12,9 +12,8 @@ from ..choices import Accept
 from ..errors import InputError, accepted_checks, check_count, first_true
 from ..evaluation.loop import nan_error
 from ..evaluation.top_k import best_of
-from ..inputs.align import without_relevance
+from ..inputs.align import ScoresLike, without_relevance
 from ..inputs.checks import check_positive_scores
-from ..inputs.convert import ScoresLike
 from ..inputs.scores import ReadPlan, Scores
 from ..ranking.blocks import HeldBlock
 from ..ranking.contract import NaNScore

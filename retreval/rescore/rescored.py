@@ -17,7 +17,7 @@ from ..backends.arrays import type_name
 from ..backends.budget import cut_evenly
 from ..errors import InputError
 from ..evaluation.loop import map_blocks
-from ..inputs.convert import as_scores
+from ..inputs.align import as_scores
 from ..inputs.scores import BlockReader, ReadPlan, Scores
 from ..metrics.registry import spell_number
 from ..ranking.blocks import Block, HeldBlock

@@ -10,7 +10,7 @@ import retreval
 from retreval.backends.base import NumpyBackend
 from retreval.evaluation.job import Tally
 from retreval.evaluation.loop import BlockLoop
-from retreval.inputs.convert import as_scores
+from retreval.inputs.align import as_scores
 from retreval.ranking.engine import choose_engine
 
 
