@@ -20,7 +20,7 @@ ROOT = PACKAGE.parent
 # Lowest first. A module imports only from its own row and those above it here.
 # A module of a package may stand in a row of its own. "io.*" stands for the rest of the package.
 LAYERS = [
-    "version errors choices old_pickles progress",
+    "version errors choices old_pickles",
     "backends.* kernels.*",
     "ranking.*",
     "metrics.*",
@@ -143,8 +143,8 @@ def test_a_small_call_stays_within_a_few_files_and_kinds():
 
     names = {kind.__name__ for kind in kinds if kind.__module__.startswith("retreval")}
     assert {"Result", "Ranks"} <= names
-    assert len(files) <= 29, sorted(files)
-    assert len(names) <= 26, sorted(names)
+    assert len(files) <= 25, sorted(files)
+    assert len(names) <= 25, sorted(names)
 
 
 def test_importing_and_scoring_a_small_input_load_no_heavy_library():

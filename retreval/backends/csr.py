@@ -72,10 +72,6 @@ class Lists(Segments):
         """How many items each query has."""
         return np.diff(self.bounds)
 
-    @property
-    def lists(self) -> Lists:
-        return self
-
     def cells(self, length: int) -> Array:
         """Each entry's position in a flattened (queries, length) matrix: ascending."""
         backend = self.backend

@@ -24,7 +24,7 @@ from ..inputs.scores import Matrix, Scores
 from ..io.epic import sentence_columns, sentence_vectors
 from ..io.files import Wanted
 from ..io.load import lists_pairs, load_as, load_labels
-from ..metrics.names import parse_call
+from ..metrics.registry import parse_call
 from ..protocols import PROTOCOLS
 from .flags import Readings
 

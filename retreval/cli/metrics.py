@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 import click
 
-from ..metrics.names import SYNONYMS
 from ..metrics.pairs import PAIR_DEFINITIONS
-from ..metrics.registry import DEFINITIONS, Definition
+from ..metrics.registry import DEFINITIONS, SYNONYMS, Definition
 
 _WIDTH = 80
 _NOTATION = """\

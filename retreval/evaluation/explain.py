@@ -18,8 +18,8 @@ from ..inputs.ignore import items_of
 from ..inputs.relevance import RelevanceLike
 from ..inputs.scores import Row
 from ..ranking.contract import NaNScore
+from ..ranking.ranking import order_items
 from ..ranking.sort import rank_keys
-from ..ranking.ties import order_items
 from .evaluate import prepare, row_reader
 from .job import Job
 from .loop import nan_error

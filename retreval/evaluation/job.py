@@ -17,12 +17,18 @@ from ..metrics import Metric
 from ..metrics.curves import cutoff_grid, sum_curves
 from ..protocols import Settings
 from ..ranking.blocks import Block, HeldBlock, rank_without
-from ..ranking.contract import WHOLE, NaNScore, Ranks, deepest_of, refuse_nan
+from ..ranking.contract import WHOLE, Kind, NaNScore, Ranks, deepest_of, refuse_nan
 from ..ranking.engine import Engine
-from ..ranking.probes import AnyLists, GradedProbes, Kind, ProbeBuilder
-from ..ranking.ranking import Ranking, relevant_count
+from ..ranking.probes import AnyLists, GradedProbes, ProbeBuilder
+from ..ranking.ranking import (
+    Ranking,
+    apply_tie_rule,
+    count_tied,
+    relevant_count,
+    surrounded,
+    without_ignored,
+)
 from ..ranking.reductions import Reducer, Ties
-from ..ranking.ties import apply_tie_rule, count_tied, surrounded, without_ignored
 from .loop import BlockLoop, nan_error, progress_bar
 
 # One block's flat arrays by name, on the backend until they are downloaded. `Job.score` lists them.
@@ -166,7 +172,7 @@ class Job:
             measured["nan tails"] = ranks.nan_tails
         if not ranks.has_ties:
             rule = "first"  # all rules then agree, and this one costs the least
-        has_ignored = ranks.has_ignored
+        kept_count = _kept_count(graded, ranks)
         ranking = Ranking(
             backend,
             ranks.offsets,
@@ -187,10 +193,17 @@ class Job:
         if self._needs_surroundings:
             lists_judged, judged_only = self.judged == "listed", self.settings.judged_only
             ranking = surrounded(
-                ranking, graded, lengths, judged_counts, lists_judged, judged_only, rule
+                ranking,
+                graded.kinds,
+                kept_count,
+                lengths,
+                judged_counts,
+                lists_judged,
+                judged_only,
+                rule,
             )
-        elif has_ignored:
-            ranking = without_ignored(ranking, graded)
+        else:
+            ranking = without_ignored(ranking, graded.kinds, kept_count)
         measured["tie counts"] = count_tied(ranking, self.depth)
         ranking = apply_tie_rule(ranking, rule)
 
@@ -255,6 +268,14 @@ class Job:
             if self.settings.judged_only or metric.definition.sees_judged_only
         ]
         return judged - graded.levels.known(relevant_count, min(thresholds)) if thresholds else None
+
+
+def _kept_count(graded: GradedProbes, ranks: Ranks) -> int | None:
+    """How many of the ranked probes are not ignored, if that is known without a look at them."""
+    ranked = int(ranks.rank.shape[0])
+    if graded.ignored_counts is None or not ranks.has_ignored or not graded.ignored_counts.any():
+        return ranked
+    return ranked - int(graded.ignored_counts.sum()) if ranked == graded.size else None
 
 
 def score_blocks(job: Job, part: int = 0, parts: int = 1) -> list[Tally]:

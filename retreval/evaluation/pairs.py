@@ -22,12 +22,12 @@ from ..inputs.run import Run
 from ..inputs.scores import Scores
 from ..inputs.self_matches import self_pairs
 from ..metrics.pairs import PairCounts, PairMetric, parse_pair_metrics, usual_pair_metrics
-from ..progress import ProgressBar
 from ..ranking.engine import Engine
 from ..ranking.probes import PairSource
 from ..results.pairs import PairResult, pair_signature
 from .evaluate import prepare, row_reader
 from .job import Job
+from .loop import progress_bar
 from .pair_loop import AllPairs, OtherScores, RelevantScores
 
 Share = TypeVar("Share")
@@ -212,7 +212,7 @@ def measure_pairs(task: PairJob, sharing: Sharing[Any]) -> PairResult:
     def count_others(part: int, parts: int) -> tuple[np.ndarray, int, str]:
         def work(engine: Engine) -> tuple[np.ndarray, int, str]:
             loop, rows = OtherScores(pairs, engine, thresholds), pairs.share(part, parts)
-            with ProgressBar(
+            with progress_bar(
                 "Counting", len(rows), task.job.progress if part == 0 else False
             ) as advance:
                 loop.run(rows, advance)

@@ -1,6 +1,5 @@
 """The metrics: pure functions of a `Ranking`, one family a file."""
 
-from .names import parse_metrics
-from .registry import Metric
+from .registry import Metric, parse_metrics
 
 __all__ = ["Metric", "parse_metrics"]

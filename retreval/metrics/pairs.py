@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import Hint, InputError
-from .names import parse_call
-from .registry import spell_number
+from .registry import parse_call, spell_number
 
 _USUAL_FARS = (1e-2, 1e-4, 1e-6)
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..choices import OrdinalMethod, OrdinalRecipe
 from ..errors import InputError, check_count
-from ..progress import ProgressBar
+from ..evaluation.loop import progress_bar
 from .features import Encoded, Scaler
 from .network import Architecture, Ensemble
 
@@ -223,7 +223,7 @@ def train(
     members = recipe.architecture.members
     splits = member_splits(levels, groups, members, recipe.validation_folds, random)
     weights = (weights / weights.mean()).astype(np.float32)
-    with _isolated(device, random), ProgressBar("Training", recipe.epochs, progress) as advance:
+    with _isolated(device, random), progress_bar("Training", recipe.epochs, progress) as advance:
         table = _DeviceTable(encoded, scaler, levels, weights, device)
         training, validation = (torch.as_tensor(rows, device=device) for rows in splits)
         with torch.device("cpu"):  # whatever torch's default device is

@@ -1,9 +1,10 @@
-"""What a ranker takes and gives. It knows nothing of grades, tie rules or metrics."""
+"""What a ranker takes and gives. A ranker knows nothing of grades, tie rules or metrics."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -53,6 +54,17 @@ def deepest_of(depths: Iterable[Depth]) -> Depth:
 
 def _lowest(thresholds: Iterable[float | None]) -> float | None:
     return min((threshold for threshold in thresholds if threshold is not None), default=None)
+
+
+class Kind(IntEnum):
+    """What a probe is. One that several sources list has the first of their kinds."""
+
+    IGNORED = 0
+    RELEVANT = 1
+    FILTERED = 2  # ignored unless it is relevant. Once merged, it is IGNORED
+    ZERO = 3  # listed in qrels with grade 0
+    POOLED = 4  # listed with a negative grade, and so not judged
+    UNRANKED = 5  # counted as whatever else it is, and then ranked as if it were ignored
 
 
 class Rows:

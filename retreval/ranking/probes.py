@@ -11,7 +11,6 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from enum import IntEnum
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -20,7 +19,7 @@ import numpy as np
 
 from ..backends import Array, Backend
 from ..backends.csr import Lists, bounds_of, cut, joined_bounds
-from .contract import BEST, EVERY, Depth, Probes
+from .contract import BEST, EVERY, Depth, Kind, Probes
 from .device import MOST_COUNTED
 from .ranking import Levels, relevant_count
 
@@ -136,17 +135,6 @@ class CachingPairSource(PairSource):
         kept = self.kept(backend, axis)
         assert kept is not None
         return kept.part(start, stop)
-
-
-class Kind(IntEnum):
-    """What a probe is. One that several sources list has the first of their kinds."""
-
-    IGNORED = 0
-    RELEVANT = 1
-    FILTERED = 2  # ignored unless it is relevant. Once merged, it is IGNORED
-    ZERO = 3  # listed in qrels with grade 0
-    POOLED = 4  # listed with a negative grade, and so not judged
-    UNRANKED = 5  # counted as whatever else it is, and then ranked as if it were ignored
 
 
 @dataclass(eq=False, kw_only=True)

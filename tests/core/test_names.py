@@ -9,8 +9,7 @@ import retreval
 from retreval import InputError
 from retreval.cli.metrics import command
 from retreval.metrics import parse_metrics
-from retreval.metrics.names import parse_call
-from retreval.metrics.registry import DEFINITIONS
+from retreval.metrics.registry import DEFINITIONS, parse_call
 
 
 @pytest.mark.parametrize(

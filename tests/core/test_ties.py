@@ -10,7 +10,7 @@ import torch
 import retreval
 from retreval import InputError, Relevance
 from retreval.metrics.registry import DEFINITIONS
-from retreval.ranking.ties import order_items
+from retreval.ranking.ranking import order_items
 from tests import reference
 from tests.engines import ENGINES, TORCH_AS_GPU
 

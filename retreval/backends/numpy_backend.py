@@ -1,3 +1,0 @@
-"""Moved to `base`."""
-
-from .base import NumpyBackend as NumpyBackend
