@@ -1,67 +1,71 @@
-"""Run the benchmarks, write their page and chart, and print the targets."""
+"""Run the benchmarks, save the measurements, and print them with the targets.
 
-import json
-import subprocess
-import sys
-import tempfile
+`python -m benchmarks.publish` then rewrites docs/benchmarks.md from what was saved.
+"""
+
 from pathlib import Path
 
 import click
 
 from . import report
+from .results import DEFAULT_FOLDER, Run, describe_machine
+from .runner import Runner
 from .workloads import WORKLOADS
 
-_ROOT = Path(__file__).parents[1]
-_GROUPS = list(dict.fromkeys(workload.group for workload in WORKLOADS))
+_FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 
 
-def _measure(group, measured, failed):
-    """One group, in its own process so that no other's memory or threads linger."""
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder, "measured.json")
-        pytest = [sys.executable, "-m", "pytest", "benchmarks", "-q", "--benchmark-quiet"]
-        options = [
-            f"--only={group}",
-            f"--benchmark-json={output}",
-            "--disable-warnings",
-            "--tb=short",
-        ]
-        if subprocess.run([*pytest, *options], cwd=_ROOT).returncode:
-            failed.append(group)
-        found = json.loads(output.read_text() or "{}") if output.exists() else {}
-    for entry in found.get("benchmarks", []):
-        info = entry["extra_info"] | {"seconds": entry["stats"]["min"]}
-        measured.setdefault(entry["group"], {})[info.pop("contender")] = info
-    return found.get("machine_info", {}).get("cpu")
+def _choose_workloads(names):
+    if not names:
+        return [workload for workload in WORKLOADS if not workload.only_by_name]
+    for name in names:
+        if not any(name in (workload.group, workload.name) for workload in WORKLOADS):
+            groups = ", ".join(dict.fromkeys(workload.group for workload in WORKLOADS))
+            raise click.UsageError(f"No workload is named {name!r}. The groups are: {groups}.")
+    return [workload for workload in WORKLOADS if {workload.group, workload.name} & set(names)]
 
 
-@click.command(help=__doc__)
+@click.command(help=__doc__, context_settings={"show_default": True})
 @click.option(
-    "--only", multiple=True, type=click.Choice(_GROUPS), help="Run this group; repeatable."
+    "--only", multiple=True, metavar="NAME", help="A group or a workload to run; repeatable."
+)
+@click.option("--ours", is_flag=True, help="Leave out the peers and the hand-written baselines.")
+@click.option("--beside", type=_FOLDER, help="Another checkout, whose retreval is timed too.")
+@click.option("--epic", type=_FOLDER, help="EPIC-KITCHENS-100's annotations, for `retreval score`.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0),
+    default=0.5,
+    help="How long to repeat each call. More is steadier.",
+)
+@click.option(
+    "--scale",
+    type=click.FloatRange(0.02, 1),
+    default=1.0,
+    help="Shrink each side of the inputs, to try the suite. Such a run is never published.",
 )
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder to write to. Default: docs after a whole run; with --only, just print.",
+    default=DEFAULT_FOLDER,
+    show_default="build/benchmarks",
+    help="The folder in which each run saves a file.",
 )
-def main(only, out):
-    groups, measured, failed = only or _GROUPS, {}, []
-    cpus = [_measure(group, measured, failed) for group in groups]
-    workloads = [workload for workload in WORKLOADS if workload.group in groups]
-    hardware = report.machine(next(filter(None, cpus), {}))
-    out = None if failed else out or (None if only else _ROOT / "docs")
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-    has_chart = bool(out) and report.chart(measured, workloads, out / "benchmarks.png")
-    page = report.page(measured, workloads, hardware, has_chart)
-    if out:
-        (out / "benchmarks.md").write_text(page, encoding="utf-8")
-    click.echo(page)
-    click.echo(report.targets_table(measured))
-    if failed:
-        raise click.ClickException(
-            f"Nothing was written, because these failed: {', '.join(failed)}."
-        )
+def main(only, ours, beside, epic, seconds, scale, out):
+    workloads = _choose_workloads(only)
+    if beside and not (beside / "retreval" / "__init__.py").exists():
+        raise click.UsageError(f"{beside} is not a checkout of retreval.")
+
+    run = Run(machine=describe_machine(), scale=scale)
+    with Runner(run, beside=beside, only_ours=ours, epic=epic, seconds=seconds) as runner:
+        for workload in workloads:
+            runner.measure(workload)
+            run.save(out)
+
+    click.echo(f"\n{run.machine}\n\n{report.targets_table([run])}")
+    if runner.failures:
+        raise click.ClickException("These failed:\n" + "\n".join(runner.failures))
 
 
-main()
+if __name__ == "__main__":
+    main()

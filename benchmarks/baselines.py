@@ -1,7 +1,9 @@
-"""What people write by hand. Each function prepares, untimed, the call that is timed."""
+"""What people write by hand. Each public function prepares, untimed, the call that is timed.
+
+What depends only on the relevance is prepared too, as it is in a `Relevance`.
+"""
 
 import numpy as np
-import pytest
 
 _BLOCK_CELLS = {"cpu": 2_000_000, "cuda": 200_000_000}
 
@@ -22,8 +24,9 @@ def published_script(data):
     def mean_gain(scores, grades):
         mask = (np.sort(grades)[:, ::-1] > 0).astype(int)
         logs = np.log2(np.arange(grades.shape[1]) + 2)
-        ideal, found = ((ranked(by, grades) * mask / logs).sum(axis=1) for by in (grades, scores))
-        return np.mean(found / ideal)
+        ideal = (ranked(grades, grades) * mask / logs).sum(axis=1)
+        gain = (ranked(scores, grades) * mask / logs).sum(axis=1)
+        return np.mean(gain / ideal)
 
     sides = {"rows": (data.scores, data.grades), "columns": (data.scores.T, data.grades.T)}
     functions = {"graded_mAP": mean_precision, "nDCG@R": mean_gain}
@@ -35,7 +38,7 @@ def published_script(data):
 
 
 def numpy_sort(data):
-    """A blocked full sort. It is the faster, unstable one unless ties would change the figure."""
+    """A blocked full sort. It is the faster, unstable one unless ties would change the value."""
     kind = "stable" if data.embeddings else None
 
     def rank(scores, grades):
@@ -46,7 +49,7 @@ def numpy_sort(data):
 
 def torch_sort(data, metrics=None, device="cpu"):
     """A blocked, stable `torch.sort`."""
-    torch = pytest.importorskip("torch")
+    import torch
 
     def rank(scores, grades):
         order = torch.sort(scores.contiguous(), dim=1, descending=True, stable=True).indices
@@ -59,115 +62,145 @@ def torch_sort(data, metrics=None, device="cpu"):
 
 
 def _blocked(data, metrics, xp, put, rank, device):
-    """What does not depend on the scores is prepared, as a Relevance is."""
-    grades = data.grades if data.ignored is None else data.grades & ~data.ignored
-    grades = grades if grades.dtype == bool else grades.astype(np.float32)
+    """Rank blocks of queries with `rank`, in the library `xp`, to which `put` hands an array."""
     sides = {
-        direction: _prepare(grades.T if direction == "columns" else grades, metrics, put)
-        for direction in data.directions
+        direction: _prepare(grades, metrics, put)
+        for direction, grades in _grades_by_direction(data).items()
     }
-    matrix, ignored = put(data.scores), None if data.ignored is None else put(data.ignored)
     vectors = [put(side) for side in data.embeddings[:2]]
+    matrix = None if vectors else put(data.scores)
+    ignored = None if data.ignored is None else put(data.ignored)
 
     def run():
-        scores = vectors[0] @ vectors[1].T if vectors else matrix
-        scores = scores if ignored is None else xp.where(ignored, -np.inf, scores)
-        figures = {}
-        for direction, (own_grades, places, per_query) in sides.items():
-            own = scores.T if direction == "columns" else scores
-            step = max(1, _BLOCK_CELLS[device] // own.shape[1])
+        all_scores = vectors[0] @ vectors[1].T if vectors else matrix
+        if ignored is not None:
+            all_scores = xp.where(ignored, -np.inf, all_scores)
+        values = {}
+        for direction, (grades, places, totals) in sides.items():
+            scores = all_scores.T if direction == "columns" else all_scores
+            step = max(1, _BLOCK_CELLS[device] // scores.shape[1])
             blocks = []
-            for start in range(0, len(own), step):
-                span = slice(start, start + step)
-                gains = rank(own[span], own_grades[span])
-                known = {key: values[span] for key, values in per_query.items()}
-                blocks.append(_per_query(xp, gains, places, known, metrics))
+            for start in range(0, len(scores), step):
+                rows = slice(start, start + step)
+                gains = rank(scores[rows], grades[rows])
+                block_totals = {key: total[rows] for key, total in totals.items()}
+                blocks.append(_per_query(xp, gains, places, block_totals, metrics))
             for name in metrics:
-                values = xp.concatenate([block[name] for block in blocks])
-                values = np.array(values[per_query["R"] > 0].tolist(), float)
-                figures[name, direction] = (np.median if "median" in name else np.mean)(values)
-        return figures
+                per_query = xp.concatenate([block[name] for block in blocks])
+                per_query = np.array(per_query[totals["R"] > 0].tolist(), float)
+                values[name, direction] = (np.median if "median" in name else np.mean)(per_query)
+        return values
 
     return run
+
+
+def _grades_by_direction(data):
+    grades = data.grades if data.ignored is None else data.grades & ~data.ignored
+    if grades.dtype != bool:
+        grades = grades.astype(np.float32)
+    return {side: grades.T if side == "columns" else grades for side in data.directions}
 
 
 def _prepare(grades, metrics, put):
+    """The grades, the ranks from 1, and each query's denominators."""
     places = np.arange(1, grades.shape[1] + 1, dtype=np.float32)
-    per_query = {"R": (grades > 0).sum(axis=1), "ones": (grades == 1).sum(axis=1).clip(1)}
+    totals = {"R": (grades > 0).sum(axis=1), "ones": (grades == 1).sum(axis=1).clip(1)}
     if any("nDCG" in name for name in metrics):
-        per_query["ideal"] = np.sort(grades)[:, ::-1] @ (1 / np.log2(places + 1))
-    per_query = {key: put(values) for key, values in per_query.items()}
-    return put(np.ascontiguousarray(grades)), put(places), per_query
+        totals["ideal"] = np.sort(grades)[:, ::-1] @ (1 / np.log2(places + 1))
+    totals = {key: put(total) for key, total in totals.items()}
+    return put(np.ascontiguousarray(grades)), put(places), totals
 
 
-def _per_query(xp, gains, places, known, metrics):
-    found, first = {}, None
+def _per_query(xp, gains, places, totals, metrics):
+    """Each metric's values, from the grades in rank order."""
+    values, first_rank = {}, None
     for name in metrics:
         if name in ("mAP", "graded_mAP"):
             hits = gains if gains.dtype == xp.bool else gains == 1
-            found[name] = (gains.cumsum(1, dtype=xp.float32) * hits / places).sum(1) / known["ones"]
+            precision_sums = (gains.cumsum(1, dtype=xp.float32) * hits / places).sum(1)
+            values[name] = precision_sums / totals["ones"]
         elif "nDCG" in name:
-            kept = gains * (places <= known["R"][:, None]) if name.endswith("@R") else gains
-            found[name] = (kept / xp.log2(places + 1)).sum(1) / known["ideal"]
+            kept = gains * (places <= totals["R"][:, None]) if name.endswith("@R") else gains
+            values[name] = (kept / xp.log2(places + 1)).sum(1) / totals["ideal"]
         elif name == "mINP":
-            found[name] = known["R"] / xp.amax(gains * places, 1)
+            values[name] = totals["R"] / xp.amax(gains * places, 1)
         else:
-            first = gains.view(xp.uint8).argmax(1) + 1 if first is None else first
-            found[name] = first <= int(name[4:]) if name.startswith("hit@") else first
-    return found
+            if first_rank is None:
+                first_rank = gains.view(xp.uint8).argmax(1) + 1
+            values[name] = first_rank <= cutoff(name) if name.startswith("hit@") else first_rank
+    return values
 
 
-def torch_topk(data, metrics=None, device="cpu"):
-    """A blocked `torch.topk`, for nDCG, recall, P and hit at fixed cutoffs."""
-    torch = pytest.importorskip("torch")
-    metrics = metrics or [name for name in data.metrics if name.partition("@")[2].isdecimal()]
-    cutoffs = {name: int(name.partition("@")[2]) for name in metrics}
-    deepest = max(cutoffs.values())
-    discounts = 1 / torch.log2(torch.arange(deepest, device=device) + 2.0)
-    grades = data.grades if data.ignored is None else data.grades & ~data.ignored
-    grades = grades if grades.dtype == bool else grades.astype(np.float32)
-    ignored = None if data.ignored is None else torch.as_tensor(data.ignored, device=device)
-    matrix, sides = torch.as_tensor(data.scores, device=device), {}
-    for direction in data.directions:
-        own = torch.as_tensor(np.ascontiguousarray(grades.T) if direction == "columns" else grades)
-        best = torch.cat([part.float().topk(deepest).values for part in own.split(1000)])
-        counts = torch.cat([(part > 0).sum(1) for part in own.split(1000)])
-        sides[direction] = [part.to(device) for part in (own, best, counts)]
+def cutoff(metric):
+    """The k of a name such as "nDCG@10", or 0 if it has none."""
+    depth = metric.partition("@")[2]
+    return int(depth) if depth.isdecimal() else 0
+
+
+def deepest_cutoff(data):
+    return max(map(cutoff, data.metrics))
+
+
+def torch_topk(data):
+    """`torch.topk`, for nDCG, recall and hit at fixed cutoffs."""
+    import torch
+
+    metrics, depth = [name for name in data.metrics if cutoff(name)], deepest_cutoff(data)
+    matrix = torch.from_numpy(data.scores)
+    ignored = None if data.ignored is None else torch.from_numpy(data.ignored)
+    sides = {}
+    for direction, grades in _grades_by_direction(data).items():
+        grades = torch.from_numpy(np.ascontiguousarray(grades))
+        best = torch.cat([part.float().topk(depth).values for part in grades.split(1000)])
+        counts = torch.cat([(part > 0).sum(1) for part in grades.split(1000)])
+        sides[direction] = (grades, best, counts)
 
     def run():
         scores = matrix if ignored is None else matrix.masked_fill(ignored, -np.inf)
-        figures = {}
-        for direction, (own, best, counts) in sides.items():
-            top = (scores.T if direction == "columns" else scores).topk(deepest, dim=1).indices
-            gains = own.gather(1, top).float()
-            for name, k in cutoffs.items():
-                values = _at_cutoff(name, gains[:, :k], best[:, :k], discounts[:k], counts)
-                figures[name, direction] = float(values[counts > 0].double().mean())
-        return figures
+        values = {}
+        for direction, (grades, best, counts) in sides.items():
+            top = (scores.T if direction == "columns" else scores).topk(depth, dim=1).indices
+            gains = grades.gather(1, top).float()
+            for name in metrics:
+                values[name, direction] = _mean_at_cutoff(name, gains, best, counts)
+        return values
 
     return run
 
 
-def _at_cutoff(name, gains, best, discounts, counts):
+def _mean_at_cutoff(name, gains, best, counts):
+    """From the grades of the top items, the best possible ones, and each query's R."""
+    import torch
+
+    k = cutoff(name)
     if name.startswith("nDCG"):
-        return (gains @ discounts) / (best @ discounts)
-    hits = (gains > 0).sum(1)
-    return {"recall": hits / counts, "P": hits / gains.shape[1], "hit": hits > 0}[
-        name.partition("@")[0]
-    ]
+        discounts = 1 / torch.log2(torch.arange(k) + 2.0)
+        per_query = (gains[:, :k] @ discounts) / (best[:, :k] @ discounts)
+    else:
+        hits = (gains[:, :k] > 0).sum(1)
+        per_query = hits / counts if name.startswith("recall") else hits > 0
+    return float(per_query[counts > 0].double().mean())
+
+
+def values_from_top(data, top):
+    """The metrics, from sparse binary grades and each query's best items; (queries, depth)."""
+    import torch
+
+    queries, depth = top.shape
+    counts = torch.from_numpy(np.diff(data.grades.indptr))
+    best = (torch.arange(depth) < counts[:, None]).float()
+    hits = data.grades[np.arange(queries).repeat(depth), top.ravel()]
+    gains = torch.from_numpy(hits).float().view(queries, depth)
+    return {(name, "rows"): _mean_at_cutoff(name, gains, best, counts) for name in data.metrics}
 
 
 def product_and_topk(data):
-    """A blocked product and `torch.topk`, with sparse relevance and ignored pairs."""
-    torch = pytest.importorskip("torch")
+    """A blocked product and `torch.topk`, after ignoring pairs or taking the best chunks."""
+    import torch
+
     queries, items = map(torch.from_numpy, data.embeddings[:2])
-    cutoffs = {name: int(name.partition("@")[2]) for name in data.metrics}
-    deepest, step = max(cutoffs.values()), max(1, 32_000_000 // len(items))
-    counts = torch.from_numpy(np.diff(data.grades.indptr))
-    best, discounts = (
-        (torch.arange(deepest) < counts[:, None]).float(),
-        1 / torch.log2(torch.arange(deepest) + 2.0),
-    )
+    documents = data.embedding_options.get("item_ids")
+    depth, step = deepest_cutoff(data), max(1, 32_000_000 // len(items))
 
     def run():
         top = []
@@ -175,28 +208,20 @@ def product_and_topk(data):
             scores = queries[start : start + step] @ items.T
             if data.ignored is not None:
                 scores[data.ignored[start : start + step].nonzero()] = -np.inf
-            top.append(scores.topk(deepest).indices.numpy())
-        rows = np.arange(len(queries)).repeat(deepest)
-        gains = (
-            torch.from_numpy(data.grades[rows, np.concatenate(top).ravel()])
-            .float()
-            .view(-1, deepest)
-        )
-        return {
-            (name, "rows"): float(
-                _at_cutoff(name, gains[:, :k], best[:, :k], discounts[:k], counts)[counts > 0]
-                .double()
-                .mean()
-            )
-            for name, k in cutoffs.items()
-        }
+            if documents is not None:
+                best = torch.full((len(scores), data.grades.shape[1]), -np.inf)
+                index = torch.from_numpy(documents).expand_as(scores)
+                scores = best.scatter_reduce_(1, index, scores, "amax")
+            top.append(scores.topk(depth).indices.numpy())
+        return values_from_top(data, np.concatenate(top))
 
     return run
 
 
 def nearest_neighbour(data):
     """P@1 of one set against itself, from a blocked product and `torch.topk`."""
-    torch = pytest.importorskip("torch")
+    import torch
+
     points, labels = torch.from_numpy(data.embeddings[0]), torch.from_numpy(data.grades)
     has_peer = torch.bincount(labels)[labels] > 1
 
@@ -207,9 +232,53 @@ def nearest_neighbour(data):
     return run
 
 
+def filtered_ranks(data, batch=512):
+    """Link prediction in torch: mask the known answers, and count the scores ahead."""
+    import torch
+
+    all_scores = torch.from_numpy(data.scores)
+    answers = torch.from_numpy(data.grades.indices).long()[:, None]
+
+    def run():
+        ranks = []
+        for start in range(0, len(all_scores), batch):
+            rows = slice(start, start + batch)
+            scores, known = all_scores[rows].clone(), data.ignored[rows].tocoo()
+            true_scores = scores.gather(1, answers[rows])
+            scores[known.row, known.col] = -torch.inf
+            best_ranks = (scores > true_scores).sum(1) + 1
+            worst_ranks = (scores >= true_scores).sum(1) + 1
+            ranks.append((best_ranks + worst_ranks) / 2)
+        ranks = torch.cat(ranks).double()
+        values = {("MRR", "rows"): (1 / ranks).mean(), ("mean_rank", "rows"): ranks.mean()}
+        for k in (1, 3, 10):
+            values[f"hit@{k}", "rows"] = (ranks <= k).double().mean()
+        return values
+
+    return run
+
+
+def one_read(data):
+    """One plain read of the scores. It gives no values."""
+
+    def run():
+        data.scores.max()
+
+    return run
+
+
+def _factors(data):
+    """The two matrices that are multiplied: of vectors, or of all the tokens."""
+    queries = data.embeddings[0]
+    items = data.embeddings[1] if len(data.embeddings) > 1 else queries
+    if isinstance(queries, list):
+        return np.concatenate(queries), np.concatenate(items)
+    return queries, items
+
+
 def product_in_tiles(data):
-    """The bare product at its quickest: in tiles that stay in the cache. It gives no figure."""
-    queries, items = data.embeddings[:2]
+    """The bare product, in tiles that stay in the cache. It gives no values."""
+    queries, items = _factors(data)
     tile = np.empty((min(len(queries), 1024), 2048), items.dtype)
 
     def run():
@@ -221,14 +290,14 @@ def product_in_tiles(data):
     return run
 
 
-def product_alone(data):
-    """The blocked matrix product that any evaluation of embeddings needs. It gives no figure."""
-    (points,) = data.embeddings
-    block = np.empty((1024, len(points)), points.dtype)
+def product_in_strips(data):
+    """The bare product, 1,024 rows at a time. It gives no values."""
+    short, long = sorted(_factors(data), key=len)
+    strip = np.empty((1024, len(short)), short.dtype)
 
     def run():
-        for start in range(0, len(points), len(block)):
-            queries = points[start : start + len(block)]
-            np.matmul(queries, points.T, out=block[: len(queries)])
+        for start in range(0, len(long), len(strip)):
+            rows = long[start : start + len(strip)]
+            np.matmul(rows, short.T, out=strip[: len(rows)])
 
     return run

@@ -1,53 +1,57 @@
-"""Validation batch by batch. Each function prepares, untimed, the pass that is timed."""
-
-from pytest import importorskip
+"""Validation batch by batch. Each public function prepares, untimed, the pass that is timed."""
 
 import retreval
 
-BATCH = 256
+_BATCH = 256
 
 
-def _flat(data):
-    torch = importorskip("torch")
+def _row_batches(data):
+    """(scores, target) for each batch of queries."""
+    import torch
+
     scores, target = torch.from_numpy(data.scores), torch.from_numpy(data.grades)
-    queries = torch.arange(len(scores))[:, None].expand(scores.shape)
-    return [[part.reshape(-1) for part in batch] for batch in _split(scores, target, queries)]
+    return list(zip(scores.split(_BATCH), target.split(_BATCH), strict=True))
 
 
-def _split(*tensors):
-    return list(zip(*(tensor.split(BATCH) for tensor in tensors), strict=True))
+def _flat_batches(data):
+    """(scores, target, indexes) for each batch of queries, as torchmetrics takes them."""
+    import torch
+
+    batches = []
+    for number, (scores, target) in enumerate(_row_batches(data)):
+        queries = number * _BATCH + torch.arange(len(scores))
+        batches.append((scores.ravel(), target.ravel(), queries.repeat_interleave(scores.shape[1])))
+    return batches
 
 
-def _one_pass(metric, batches, figure_of=lambda figures: figures["mAP"]):
+def _one_pass(metric, batches):
     def run():
         metric.reset()
         for batch in batches:
             metric.update(*batch)
-        return {("mAP", "rows"): float(figure_of(metric.compute()))}
+        computed = metric.compute()
+        return {("mAP", "rows"): computed["mAP"] if isinstance(computed, dict) else computed}
 
     return run
 
 
 def in_rows(data):
-    torch = importorskip("torch")
-    batches = _split(torch.from_numpy(data.scores), torch.from_numpy(data.grades))
-    return _one_pass(retreval.training.ScoreMetrics("mAP"), batches)
+    return _one_pass(retreval.training.ScoreMetrics("mAP"), _row_batches(data))
 
 
 def flat(data):
-    return _one_pass(retreval.training.ScoreMetrics("mAP"), _flat(data))
+    return _one_pass(retreval.training.ScoreMetrics("mAP"), _flat_batches(data))
 
 
 def retrieval_map(data):
-    return _one_pass(importorskip("torchmetrics.retrieval").RetrievalMAP(), _flat(data), float)
+    from torchmetrics.retrieval import RetrievalMAP
+
+    return _one_pass(RetrievalMAP(), _flat_batches(data))
 
 
-def long_pass(data, queries=100_000):
-    """The same batches again and again. Its `state` is the bytes that the metric then holds."""
-    torch = importorskip("torch")
-    batches = _split(torch.from_numpy(data.scores), torch.from_numpy(data.grades))
+def long_pass(data, repeats=50):
+    """The same batches again and again. `state_bytes` tells what the metric then holds."""
     metric = retreval.training.ScoreMetrics(["mAP", "nDCG@10", "hit@1,5,10"])
-    run = _one_pass(metric, batches * (queries // len(data.scores)))
-    run()
-    run.state = sum(part.nbytes for part in metric.batches)
+    run = _one_pass(metric, _row_batches(data) * repeats)
+    run.state_bytes = lambda: sum(part.nbytes for part in metric.batches)
     return run

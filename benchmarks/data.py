@@ -1,5 +1,6 @@
 """Generated inputs with the shapes and densities of real ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,20 +10,28 @@ from scipy import sparse
 from retreval import Embeddings, Relevance
 from retreval.cli import demo_data
 
+# What the stable sorts of the baselines give. Stated only where ties move the values.
+_LOWER_INDEX_FIRST = {"ties": "first"}
+_TOP_METRICS = ["nDCG@10", "recall@100"]
+
 
 @dataclass
 class Data:
-    scores: np.ndarray
+    """One workload's inputs, as retreval and as the other contenders take them."""
+
     relevance: Relevance
-    make_grades: object  # a function, as the dense matrix can be large
-    metrics: list
+    metrics: list[str]
+    make_grades: Callable | None = None  # called only if needed, as the matrix can be large
+    scores: np.ndarray | None = None  # (queries, items); None where there are embeddings
+    embeddings: tuple = ()  # the positional arguments of `Embeddings`
+    embedding_options: dict = field(default_factory=dict)  # and its keywords
     direction: str = "rows"
-    options: dict = field(default_factory=dict)
-    ignored: np.ndarray | None = None  # every removed pair, for contenders that need a mask
-    embeddings: tuple = ()  # the arguments of Embeddings, where the product is part of the work
+    options: dict = field(default_factory=dict)  # more keywords of `evaluate`
+    ignored: np.ndarray | sparse.csr_array | None = None  # (queries, items): the removed pairs
 
     @cached_property
     def grades(self):
+        """A dense or sparse (queries, items) matrix; for one set against itself, its labels."""
         return self.make_grades()
 
     @property
@@ -30,15 +39,14 @@ class Data:
         return ["rows", "columns"] if self.direction == "both" else [self.direction]
 
     def source(self):
-        return Embeddings(*self.embeddings) if self.embeddings else self.scores
-
-    def read(self):
-        """One plain read of the scores."""
-        return self.scores.max()
+        """The scores as `evaluate` takes them. Making `Embeddings` is part of the work."""
+        if self.embeddings:
+            return Embeddings(*self.embeddings, **self.embedding_options)
+        return self.scores
 
 
 def _noisy(hits, signal, seed=0):
-    """Above 0, since torchmetrics drops the other scores."""
+    """Scores that favour the hits. All are above 0, since torchmetrics drops the others."""
     scores = np.random.default_rng(seed).standard_normal(hits.shape, np.float32)
     scores[hits] += signal
     scores += 8
@@ -55,139 +63,118 @@ def _jaccard(query_sets, item_sets):
     return shared / (queries.sum(axis=1)[:, None] + items.sum(axis=1) - shared)
 
 
-def epic(constant=False, shape=demo_data.EPIC_SHAPE):
-    scores, kinds = demo_data.generate(shape)
-    return Data(
-        np.ones_like(scores) if constant else scores,
-        Relevance.from_label_sets(kinds),
-        lambda: (_jaccard(*kinds[0]) + _jaccard(*kinds[1])) / 2,
-        ["graded_mAP", "nDCG@R"],
-        "both",
-    )
-
-
-def uniform(shape, relevant, metrics=("mAP",), direction="both"):
-    """Each row has `relevant` items, at random."""
-    random = np.random.default_rng(1)
-    hits = random.permuted(np.broadcast_to(np.arange(shape[1]) < relevant, shape), axis=1)
-    return Data(_noisy(hits, 1), Relevance.from_dense(hits), lambda: hits, list(metrics), direction)
-
-
-def awkward(kind):
-    data = uniform((1000, 5000), 5000 if kind == "all relevant" else 500)
-    scores = data.scores - 8
-    data.scores = {
-        "all relevant": lambda: scores,
-        "all equal": lambda: np.ones_like(scores),
-        "five values": lambda: np.clip(scores.round(), -2, 2),
-        "sorted": lambda: np.sort(np.sort(scores, axis=0), axis=1),
-        "softmax": lambda: np.exp(10 * scores - 40),
-        "outliers": lambda: np.where(scores < -1.5, np.float32(-1e30), scores),
-        "two tight clusters": lambda: np.sign(scores) * (1 + np.abs(scores) * np.float32(1e-4)),
-    }[kind]()
-    return data
-
-
-def _labelled(queries, items, signal, metrics, direction):
-    hits = queries[:, None] == items
-    relevance = Relevance.from_labels(queries, items)
-    return Data(_noisy(hits, signal), relevance, lambda: hits, metrics, direction)
-
-
-def image_text():
-    metrics = ["hit@1", "hit@5", "hit@10", "median_rank", "mean_rank"]
-    return _labelled(np.arange(25_000) // 5, np.arange(5000), 3.3, metrics, "both")
-
-
-def reid():
-    random = np.random.default_rng(0)
-    ids = [random.integers(750, size=count) for count in (3368, 15_913)]
-    cameras = [random.integers(6, size=len(side)) for side in ids]
-    data = _labelled(*ids, 4, ["mAP", "hit@1", "hit@5", "hit@10", "mINP"], "rows")
-    data.relevance = Relevance.from_labels(*ids, cameras=tuple(cameras))
-    data.ignored = data.grades & (cameras[0][:, None] == cameras[1])
-    return data
-
-
-def hashing():
-    random = np.random.default_rng(0)
-    centres = random.standard_normal((10, 64))
-    labels = [random.integers(10, size=count) for count in (1000, 59_000)]
-    codes = [
-        np.sign(centres[side] + 1.5 * random.standard_normal((len(side), 64))) for side in labels
-    ]
-    queries, items = (side.astype(np.float32) for side in codes)
-    return Data(
-        queries @ items.T,
-        Relevance.from_labels(*labels),
-        lambda: labels[0][:, None] == labels[1],
-        ["mAP"],
-        embeddings=(queries, items, "hamming"),
-    )
-
-
-def metric_learning(count=60_502):
-    random = np.random.default_rng(0)
-    labels = random.permutation(count) % (count * 11_316 // 60_502)
-    points = random.standard_normal((labels.max() + 1, 128), np.float32)[labels]
-    points += 1.4 * random.standard_normal(points.shape, np.float32)
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return Data(
-        None,
-        Relevance.from_labels(labels),
-        lambda: labels,
-        ["P@1", "P@R", "mAP@R", "mAP"],
-        options={"protocol": "metric-learning"},
-        embeddings=(points,),
-    )
-
-
-def epic_top_ten():
-    return replace(epic(), metrics=["nDCG@10"], direction="rows")
+def mean_jaccard(label_sets):
+    """EPIC-KITCHENS-100's grades, from the label sets of verbs and of nouns."""
+    verbs, nouns = label_sets
+    return (_jaccard(*verbs) + _jaccard(*nouns)) / 2
 
 
 def _pairs(rows, columns, shape):
     return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape)
 
 
-def recommender(users=29_858, items=40_981, dimensions=64):
-    """Gowalla's size: about 27 training and 7 test items a user, and a few users with far more."""
-    random = np.random.default_rng(0)
-    item_vectors = random.standard_normal((items, dimensions), np.float32)
-    rows = np.arange(users).repeat(
-        np.minimum(10 + 36 * random.pareto(2.5, users), 1000).astype(int)
-    )
-    rows, columns = _pairs(rows, random.integers(items, size=rows.size), (users, items)).nonzero()
-    is_test = random.random(rows.size) < 0.21
-    test, training = (
-        _pairs(rows[own], columns[own], (users, items)) for own in (is_test, ~is_test)
-    )
-    user_vectors = (test + training).astype(np.float32) @ item_vectors
-    options = {"ignore": Relevance.from_dense(training)}
-    vectors = (user_vectors, item_vectors, "dot")
+def _unit(vectors):
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+    return vectors
+
+
+def epic(shape=demo_data.EPIC_SHAPE):
+    scores, label_sets = demo_data.generate(shape)
     return Data(
-        None,
-        Relevance.from_dense(test),
-        lambda: test,
-        ["recall@20", "nDCG@20"],
-        "rows",
-        options,
-        training,
-        vectors,
+        scores=scores,
+        relevance=Relevance.from_label_sets(label_sets),
+        make_grades=lambda: mean_jaccard(label_sets),
+        metrics=["graded_mAP", "nDCG@R"],
+        direction="both",
     )
 
 
-def retriever(items=1_000_000, dimensions=384, metrics=("nDCG@10", "recall@100"), queries=1000):
-    """Unit vectors, and five relevant documents a query."""
-    random = np.random.default_rng(0)
-    gallery = random.standard_normal((items, dimensions), np.float32)
-    gallery /= np.sqrt(np.einsum("ij,ij->i", gallery, gallery))[:, None]
-    relevant = random.choice(items, (queries, 5), replace=False)
-    noise = random.standard_normal((queries, dimensions), np.float32) / 5
-    grades = _pairs(np.arange(queries).repeat(5), relevant.ravel(), (queries, items))
-    vectors = (gallery[relevant].sum(axis=1) + noise, gallery, "dot")
+def epic_top_ten(shape):
+    return replace(epic(shape), metrics=["nDCG@10"], direction="rows")
+
+
+def epic_all_equal(shape):
+    return replace(epic(shape), scores=np.ones(shape, np.float32), options=_LOWER_INDEX_FIRST)
+
+
+def uniform(shape, relevant, metrics=("mAP",), direction="both"):
+    """Each row has `relevant` items, at random."""
+    random = np.random.default_rng(1)
+    hits = random.permuted(np.broadcast_to(np.arange(shape[1]) < relevant, shape), axis=1)
     return Data(
-        None, Relevance.from_dense(grades), lambda: grades, list(metrics), embeddings=vectors
+        scores=_noisy(hits, signal=1),
+        relevance=Relevance.from_dense(hits),
+        make_grades=lambda: hits,
+        metrics=list(metrics),
+        direction=direction,
+    )
+
+
+# By name: what is done to normally distributed scores.
+AWKWARD = {
+    "all equal": np.ones_like,
+    "five values": lambda scores: np.clip(scores.round(), -2, 2),
+    "sorted": lambda scores: np.sort(np.sort(scores, axis=0), axis=1),
+    "softmax": lambda scores: np.exp(10 * scores - 40),
+    "outliers": lambda scores: np.where(scores < -1.5, np.float32(-1e30), scores),
+    "two tight clusters": lambda scores: np.sign(scores) * (1 + np.abs(scores) * np.float32(1e-4)),
+    "all relevant": lambda scores: scores,
+}
+
+
+def awkward(shape, kind):
+    data = uniform(shape, relevant=shape[1] if kind == "all relevant" else shape[1] // 10)
+    return replace(data, scores=AWKWARD[kind](data.scores - 8), options=_LOWER_INDEX_FIRST)
+
+
+def image_text(images):
+    """Five captions an image."""
+    captions, pictures = np.arange(images).repeat(5), np.arange(images)
+    hits = captions[:, None] == pictures
+    return Data(
+        scores=_noisy(hits, signal=3.3),
+        relevance=Relevance.from_labels(captions, pictures),
+        make_grades=lambda: hits,
+        metrics=["hit@1", "hit@5", "hit@10", "median_rank", "mean_rank"],
+        direction="both",
+    )
+
+
+def reid(shape, identities):
+    """Six cameras. A person's pictures from the query's own camera are ignored."""
+    random = np.random.default_rng(0)
+    query_people, item_people = (random.integers(identities, size=count) for count in shape)
+    query_cameras, item_cameras = (random.integers(6, size=count) for count in shape)
+    hits = query_people[:, None] == item_people
+    cameras = (query_cameras, item_cameras)
+    return Data(
+        scores=_noisy(hits, signal=4),
+        relevance=Relevance.from_labels(query_people, item_people, cameras=cameras),
+        make_grades=lambda: hits,
+        metrics=["mAP", "hit@1", "hit@5", "hit@10", "mINP"],
+        ignored=hits & (query_cameras[:, None] == item_cameras),
+    )
+
+
+def link_prediction(shape):
+    """One answer a query, and other known ones: 1% of the entities on average, very unevenly."""
+    random = np.random.default_rng(0)
+    queries, entities = shape
+    answers = random.integers(entities, size=queries)
+    scores = random.random(shape, np.float32)
+    scores[np.arange(queries), answers] = 1 - random.random(queries) ** 8
+
+    counts = random.lognormal(np.log(entities / 100) - 1.1, 1.5, queries)
+    rows = np.arange(queries).repeat(np.minimum(counts.astype(int), entities // 2))
+    relevant = _pairs(np.arange(queries), answers, shape)
+    known = relevant + _pairs(rows, random.integers(entities, size=rows.size), shape)
+    return Data(
+        scores=scores,
+        relevance=Relevance.from_dense(relevant),
+        make_grades=lambda: relevant,
+        metrics=["MRR", "hit@1", "hit@3", "hit@10", "mean_rank"],
+        options={"protocol": "link-prediction", "ignore": known},
+        ignored=known,
     )
 
 
@@ -197,32 +184,185 @@ def mapped(shape, path):
     queries, items = (random.integers(10, size=count) for count in shape)
     file = np.lib.format.open_memmap(path, "w+", np.float32, shape)
     for start in range(0, shape[0], 1000):
-        file[start : start + 1000] = _noisy(queries[start : start + 1000, None] == items, 1, start)
+        rows = slice(start, start + 1000)
+        file[rows] = _noisy(queries[rows, None] == items, signal=1, seed=start)
     file.flush()
-    relevance = Relevance.from_labels(queries, items)
-    metrics, options = ["graded_mAP", "nDCG@R"], {"memory": "256MB"}
-    return Data(np.load(path, mmap_mode="r"), relevance, None, metrics, "both", options)
+    return Data(
+        scores=np.load(path, mmap_mode="r"),
+        relevance=Relevance.from_labels(queries, items),
+        metrics=["graded_mAP", "nDCG@R"],
+        direction="both",
+        options={"memory": "256MB"},
+    )
 
 
-@dataclass
-class TrecFiles:
-    run: str
-    qrels: str
-    scores = None
-
-
-def trec_files(folder, queries=7000, depth=1000):
+def image_text_embeddings(images, dimensions=512):
+    """Five captions an image."""
     random = np.random.default_rng(0)
-    files = TrecFiles(str(folder / "run.txt"), str(folder / "qrels.txt"))
-    with open(files.run, "w") as run, open(files.qrels, "w") as qrels:
-        for query in range(queries):
-            documents = random.choice(8_800_000, depth + 10, replace=False).tolist()
-            # Distinct in float32 too, to which pytrec_eval narrows them.
-            scores = (np.sort(random.choice(300_000, depth, replace=False))[::-1] / 1e4).tolist()
-            run.writelines(
-                f"{query} Q0 D{document} {rank} {score:.4f} system\n"
-                for rank, (document, score) in enumerate(zip(documents, scores, strict=False), 1)
-            )
-            places = np.unique(((depth + 10) * random.random(12) ** 3).astype(int))
-            qrels.writelines(f"{query} 0 D{documents[at]} {1 + at % 3}\n" for at in places)
-    return files
+    pictures = random.standard_normal((images, dimensions), np.float32)
+    labels = np.arange(images).repeat(5)
+    captions = pictures[labels] + 8 * random.standard_normal((5 * images, dimensions), np.float32)
+    return Data(
+        embeddings=(pictures, captions),
+        relevance=Relevance.from_labels(np.arange(images), labels),
+        metrics=["hit@1", "hit@5", "hit@10", "median_rank", "mean_rank"],
+        direction="both",
+        options={"protocol": "image-text"},
+    )
+
+
+def one_set(count, classes, dimensions=128, noise=1.4):
+    """Unit vectors around their classes' centres, to be searched against themselves."""
+    random = np.random.default_rng(0)
+    labels = random.permutation(count) % classes
+    points = random.standard_normal((classes, dimensions), np.float32)[labels]
+    points += noise * random.standard_normal(points.shape, np.float32)
+    return Data(
+        embeddings=(_unit(points),),
+        relevance=Relevance.from_labels(labels),
+        make_grades=lambda: labels,
+        metrics=["P@1", "P@R", "mAP@R"],
+        options={"protocol": "metric-learning"},
+    )
+
+
+def metric_learning(count):
+    """The class sizes of Stanford Online Products, and full mAP beside the protocol's metrics."""
+    data = one_set(count, classes=count * 11_316 // 60_502)
+    return replace(data, metrics=[*data.metrics, "mAP"])
+
+
+def people(shape, identities):
+    """Embeddings for re-identification, without cameras."""
+    random = np.random.default_rng(0)
+    queries = shape[0]
+    labels = random.integers(identities, size=sum(shape))
+    points = random.standard_normal((identities, 256), np.float32)[labels]
+    points += 1.9 * random.standard_normal(points.shape, np.float32)
+    return Data(
+        embeddings=(points[:queries], points[queries:], "euclidean"),
+        relevance=Relevance.from_labels(labels[:queries], labels[queries:]),
+        metrics=["mAP"],
+    )
+
+
+def hashing(shape):
+    """Codes of 64 bits, as −1 and 1, in ten classes."""
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((10, 64))
+    query_labels, item_labels = (random.integers(10, size=count) for count in shape)
+
+    def codes(labels):
+        points = centres[labels] + 1.5 * random.standard_normal((len(labels), 64))
+        return np.sign(points).astype(np.float32)
+
+    return Data(
+        embeddings=(codes(query_labels), codes(item_labels), "hamming"),
+        relevance=Relevance.from_labels(query_labels, item_labels),
+        make_grades=lambda: query_labels[:, None] == item_labels,
+        metrics=["mAP"],
+        options=_LOWER_INDEX_FIRST,
+    )
+
+
+def recommender(shape, dimensions=64):
+    """As in Gowalla: about 27 training and 7 test items a user, and a few users with far more."""
+    random = np.random.default_rng(0)
+    users, items = shape
+    item_vectors = random.standard_normal((items, dimensions), np.float32)
+    counts = np.minimum(10 + 36 * random.pareto(2.5, users), 1000).astype(int)
+    rows = np.arange(users).repeat(counts)
+    rows, columns = _pairs(rows, random.integers(items, size=rows.size), shape).nonzero()
+    is_test = random.random(rows.size) < 0.21
+    test = _pairs(rows[is_test], columns[is_test], shape)
+    training = _pairs(rows[~is_test], columns[~is_test], shape)
+    user_vectors = (test + training).astype(np.float32) @ item_vectors
+    return Data(
+        embeddings=(user_vectors, item_vectors, "dot"),
+        relevance=Relevance.from_dense(test),
+        make_grades=lambda: test,
+        metrics=["recall@20", "nDCG@20"],
+        options={"ignore": Relevance.from_dense(training)},
+        ignored=training,
+    )
+
+
+def _draw_positives(random, shape):
+    """Five relevant items for each query, none of them shared; shape (queries, 5)."""
+    return random.choice(shape[1], (shape[0], 5), replace=False)
+
+
+def _search(embeddings, positives, shape, metrics=_TOP_METRICS, **embedding_options):
+    grades = _pairs(np.arange(shape[0]).repeat(5), positives.ravel(), shape)
+    return Data(
+        embeddings=embeddings,
+        embedding_options=embedding_options,
+        relevance=Relevance.from_dense(grades),
+        make_grades=lambda: grades,
+        metrics=metrics,
+    )
+
+
+def retriever(shape, dimensions):
+    """Items of length 1, and queries near the sum of their relevant items."""
+    random = np.random.default_rng(0)
+    items = _unit(random.standard_normal((shape[1], dimensions), np.float32))
+    positives = _draw_positives(random, shape)
+    noise = random.standard_normal((shape[0], dimensions), np.float32) / 5
+    return _search((items[positives].sum(axis=1) + noise, items, "dot"), positives, shape)
+
+
+def packed_codes(shape, bits):
+    """Random codes. The relevant ones are far from the cutoff, so no tie moves recall@100."""
+    random = np.random.default_rng(0)
+    queries, items = (random.integers(256, size=(n, bits // 8), dtype=np.uint8) for n in shape)
+    positives = _draw_positives(random, shape)
+    distances = np.array([1, 2, 3, 7, 8]) * bits // 16
+    flips = np.broadcast_to(np.arange(bits) < distances[:, None], (shape[0], 5, bits))
+    items[positives] = queries[:, None] ^ np.packbits(random.permuted(flips, axis=2), axis=2)
+    return _search((queries, items, "hamming"), positives, shape, ["recall@100"], packed=True)
+
+
+def token_sets(shape, dimensions=128):
+    """Queries of 32 tokens, and items of 30 to 180. Two tokens of each relevant item are echoed."""
+    random = np.random.default_rng(0)
+    lengths = random.integers(30, 181, shape[1])
+    items = [_unit(random.standard_normal((length, dimensions), np.float32)) for length in lengths]
+    positives = _draw_positives(random, shape)
+    queries = []
+    for relevant in positives:
+        tokens = random.standard_normal((32, dimensions), np.float32)
+        tokens[:10] += 8 * np.concatenate([items[item][:2] for item in relevant])
+        queries.append(_unit(tokens))
+    return _search((queries, items, "maxsim"), positives, shape)
+
+
+def sparse_vectors(shape, vocabulary=30_522):
+    """Queries of 30 terms, and items of 120. A query has three terms of each relevant item."""
+    random = np.random.default_rng(0)
+    item_terms = random.integers(vocabulary, size=(shape[1], 120), dtype=np.int32)
+    query_terms = random.integers(vocabulary, size=(shape[0], 30), dtype=np.int32)
+    positives = _draw_positives(random, shape)
+    query_terms[:, :15] = item_terms[positives, :3].reshape(-1, 15)
+
+    def weighted(terms):
+        offsets = np.arange(len(terms) + 1, dtype=np.int32) * terms.shape[1]
+        weights = random.random(terms.size, np.float32)
+        matrix = sparse.csr_matrix((weights, terms.ravel(), offsets), (len(terms), vocabulary))
+        matrix.sum_duplicates()
+        return matrix
+
+    return _search((weighted(query_terms), weighted(item_terms), "dot"), positives, shape)
+
+
+def chunks(shape, dimensions=128):
+    """Documents of four chunks on average, in order. The shape counts the documents."""
+    random = np.random.default_rng(0)
+    counts = 1 + np.bincount(random.integers(shape[1], size=3 * shape[1]), minlength=shape[1])
+    documents = np.arange(shape[1]).repeat(counts)
+    vectors = _unit(random.standard_normal((len(documents), dimensions), np.float32))
+    positives = _draw_positives(random, shape)
+    noise = random.standard_normal((shape[0], dimensions), np.float32) / 8
+    queries = vectors[documents.searchsorted(positives)].sum(axis=1) + noise
+    embeddings = (queries, vectors, "dot")
+    return _search(embeddings, positives, shape, item_ids=documents, repeats="best")

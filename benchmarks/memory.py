@@ -1,4 +1,4 @@
-"""Peak memory of one call, beyond what was held before it."""
+"""The peak memory of one call, beyond what was held before it."""
 
 import ctypes
 import gc
@@ -7,47 +7,59 @@ import sys
 import time
 import tracemalloc
 from pathlib import Path
-
-# Tracing would slow the slowest contenders tenfold, and they take too much for it to matter.
-_SECONDS_WORTH_TRACING = 2
+from typing import NamedTuple
 
 
-def _resident(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+class Outcome(NamedTuple):
+    returned: object
+    seconds: float
+    bytes: int | None
 
 
-def on_host(function):
-    """The rise of the resident set, or the most that Python and numpy held, whichever is more.
+def watch_host(call):
+    """Time a call, with the rise of the resident set. Only Linux tells that."""
+    if sys.platform != "linux":
+        return _timed(call)
+    gc.collect()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)  # or freed memory would hide what the call takes
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _resident_bytes("VmRSS")
+    outcome = _timed(call)
+    return outcome._replace(bytes=max(0, _resident_bytes("VmHWM") - before))
 
-    The first misses memory that threads keep from earlier calls, and the second misses torch's.
-    Only Linux tells the first.
-    """
-    try:
-        gc.collect()
-        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or freed memory would hide what the call takes
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    except OSError:
-        return None
-    before, started = _resident("VmRSS"), time.perf_counter()
-    function()
-    rise = max(0, _resident("VmHWM") - before)
-    if time.perf_counter() - started > _SECONDS_WORTH_TRACING:
-        return rise
+
+def traced_peak(call):
+    """The most that Python and numpy held. It sees memory that threads kept from earlier calls."""
     tracemalloc.start()
     try:
-        function()
-        return max(rise, tracemalloc.get_traced_memory()[1])
+        call()
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 
 
-def on_gpu(function):
-    """The most that the call took from torch's and cupy's pools."""
-    cuda, cupy = sys.modules["torch"].cuda, sys.modules.get("cupy")
-    pool = cupy and cupy.get_default_memory_pool()
-    if pool:
-        pool.free_all_blocks()
+def watch_gpu(call):
+    """Time a call, with the most that it took from torch's and cupy's pools."""
+    from torch import cuda
+
+    cupy = sys.modules.get("cupy")
+    if cupy:
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    def cupy_bytes():
+        return cupy.get_default_memory_pool().total_bytes() if cupy else 0
+
     cuda.reset_peak_memory_stats()
-    before = cuda.memory_allocated() + (pool.total_bytes() if pool else 0)
-    function()
-    return cuda.max_memory_allocated() + (pool.total_bytes() if pool else 0) - before
+    before = cuda.memory_allocated() + cupy_bytes()
+    outcome = _timed(call)
+    return outcome._replace(bytes=cuda.max_memory_allocated() + cupy_bytes() - before)
+
+
+def _timed(call):
+    started = time.perf_counter()
+    returned = call()
+    return Outcome(returned, seconds=time.perf_counter() - started, bytes=None)
+
+
+def _resident_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])

@@ -5,41 +5,22 @@ from functools import partial
 import numpy as np
 
 import retreval
-from retreval import Relevance, rescore
+from retreval import rescore
 from tests.rescore import dense
 
-from .data import Data
-from .ours import figures_of
+from .ours import result_values
 
-TEMPERATURE = 0.05
-_METHODS = {
-    "dual_softmax": (
-        partial(rescore.dual_softmax, temperature=TEMPERATURE),
-        partial(dense.dual_softmax, temperature=TEMPERATURE),
-    ),
-    "csls": (rescore.csls, dense.csls),
-    "k_reciprocal": (rescore.k_reciprocal, None),
-}
-
-
-def people(queries, items, identities):
-    random = np.random.default_rng(0)
-    labels = random.integers(identities, size=queries + items)
-    points = random.standard_normal((identities, 256), np.float32)[labels]
-    points += 1.9 * random.standard_normal(points.shape, np.float32)
-    relevance = Relevance.from_labels(labels[:queries], labels[queries:])
-    sides = (points[:queries], points[queries:], "euclidean")
-    return Data(None, relevance, None, ["mAP"], embeddings=sides)
+_OPTIONS = {"dual_softmax": {"temperature": 0.05}, "csls": {}, "k_reciprocal": {}}
 
 
 def in_blocks(data, method):
-    rescored = _METHODS[method][0]
+    rescored = partial(getattr(rescore, method), **_OPTIONS[method])
     return lambda: _evaluate(data, rescored(data.source()), data.direction)
 
 
 def on_whole_matrices(data, method):
     """In the scores' own float32, and then through retreval. One csls serves both directions."""
-    formula = _METHODS[method][1]
+    formula = partial(getattr(dense, method), **_OPTIONS[method])
 
     def run():
         if method == "csls":
@@ -61,5 +42,7 @@ def dense_k_reciprocal(data):
 
 
 def _evaluate(data, scores, direction):
-    options = {"direction": direction, "ties": "first", "progress": False}
-    return figures_of(retreval.evaluate(scores, data.relevance, data.metrics, **options))
+    result = retreval.evaluate(
+        scores, data.relevance, data.metrics, direction=direction, progress=False
+    )
+    return result_values(result)
