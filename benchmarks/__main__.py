@@ -35,7 +35,7 @@ def _choose_workloads(names):
 @click.option(
     "--seconds",
     type=click.FloatRange(0),
-    default=0.5,
+    default=0.3,
     help="How long to repeat each call. More is steadier.",
 )
 @click.option(

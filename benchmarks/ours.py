@@ -5,6 +5,7 @@ workload's other values, a `variant` is added to that key.
 """
 
 from dataclasses import replace
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -63,8 +64,7 @@ def in_bfloat16(data):
 
 
 def sorting_on_torch(data):
-    import torch  # noqa: F401  (without it, this contender is left out)
-
+    import_module("torch")  # without it, this contender is left out
     return evaluate(data, backend="torch", kernel="sort")
 
 

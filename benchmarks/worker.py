@@ -3,6 +3,7 @@
 Nothing here imports retreval before `start`, which decides whose retreval it is.
 """
 
+import gc
 import sys
 import tempfile
 import timeit
@@ -50,6 +51,8 @@ def make_inputs(name, scale, epic):
 
 def drop_inputs():
     _current.inputs = _current.call = None
+    gc.unfreeze()
+    gc.collect()
     if _current.folder:
         _current.folder.cleanup()
 
@@ -64,6 +67,8 @@ def measure(contender, seconds):
     except ModuleNotFoundError as error:
         raise Unavailable(f"{error.name} is not installed") from None
 
+    # Or each collection would walk through all that the libraries have imported.
+    gc.freeze()
     where = _current.workload.memory
     watch = memory.watch_gpu if where == "gpu" else memory.watch_host
     with install_recorder("numba:compile") as compiles:
