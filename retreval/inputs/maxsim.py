@@ -29,6 +29,10 @@ _SMALL_TILE, _LARGE_TILE = (576, 1152), (2048, 16384)
 # Up to this many multiplications, float64 costs nothing that anybody would notice.
 _SMALL_PRODUCT = 2**26
 _STEPS_A_THREAD = 4
+# An item fills at least this many of a tile's tokens, so that a tile has few maxima to sum.
+_LEAST_ITEM_TOKENS = 8
+# A maximum, joined with the others and widened; and a score, with its offset and its copies.
+_BYTES_PER_MAXIMUM, _BYTES_PER_SCORE = 16, 40
 
 
 class MaxSimVectors(Vectors):
@@ -126,7 +130,14 @@ class _Grid:
 
         is_roomy = 8 * value_bytes * math.prod(_LARGE_TILE) <= memory
         self._tile = _LARGE_TILE if self._backend.on_gpu and is_roomy else _SMALL_TILE
+        self._strip_line, self._row_line = self._line(axis), self._line(1 - axis)
+        self._strip_starts = np.array([start for start, _ in self._strip_line.spans])
+
+        lines = (self._strip_line, self._row_line)
+        most_sets = [max(stop - start for start, stop in line.spans) for line in lines]
         tile_bytes = value_bytes * (math.prod(self._tile) + 3 * sum(self._tile) * dimensions)
+        tile_bytes += _BYTES_PER_MAXIMUM * most_sets[1 - axis] * self._tile[0]
+        tile_bytes += _BYTES_PER_SCORE * math.prod(most_sets)
         # Only the caller's thread may download tokens.
         most_threads = memory // 3 // tile_bytes if self._backend.reads(vectors.sample()) else 1
         self._threads = max(1, min(engine.threads, most_threads))
@@ -134,9 +145,6 @@ class _Grid:
         # BLAS splits a product among its threads, which may round it differently. An engine of
         # another library has no threads of its own to take their place.
         self._limits_blas = engine.backend.xp is HOST.xp
-
-        self._strip_line, self._row_line = self._line(axis), self._line(1 - axis)
-        self._strip_starts = np.array([start for start, _ in self._strip_line.spans])
 
     def read(self, start: int, stop: int) -> MatrixBlock:
         """The scores of a range of queries. The tiles at its ends are multiplied whole."""
@@ -171,9 +179,10 @@ class _Grid:
         vectors, picked = self._vectors, self._vectors.picks[side]
         sets = np.arange(vectors.shape[side]) if picked is None else picked
         sizes = vectors.sets[side].sizes[sets]
+        room = np.maximum(sizes, _LEAST_ITEM_TOKENS) if side else sizes
         if side == self._axis:
             # Strips are ranges of queries, so these move only within their tile.
-            spans = spans_within(sizes, self._tile[side])
+            spans = spans_within(room, self._tile[side])
             tiles = np.arange(len(spans)).repeat([stop - start for start, stop in spans])
             order = np.lexsort((sizes, tiles))
             return _Line(sets[order], spans, np.argsort(order))
@@ -181,7 +190,7 @@ class _Grid:
         _, distinct, copies = np.unique(numbers, return_index=True, return_inverse=True)
         by_size = np.argsort(sizes[distinct], kind="stable")
         order = distinct[by_size]
-        spans = spans_within(sizes[order], self._tile[side])
+        spans = spans_within(room[order], self._tile[side])
         return _Line(sets[order], spans, np.argsort(by_size)[copies])
 
     def _group(self, side: int, line: _Line, span: tuple[int, int]) -> _Group:
@@ -215,11 +224,14 @@ class _Grid:
             scores[rows, others.span] = backend.cast(tile, self._vectors.score_type)
 
     def _scores(self, queries: _Group, items: _Group) -> Array:
-        """The float64 scores of one tile; (items, queries)."""
+        """The scores of one tile, summed in float64; (items, queries)."""
         backend, xp = self._backend, self._backend.xp
         parts = [self._maxima(part, items) for part in _parts(queries.tokens, self._tile[0])]
-        maxima = backend.cast(parts[0] if len(parts) == 1 else xp.concat(parts, axis=1), "float64")
+        maxima = parts[0] if len(parts) == 1 else xp.concat(parts, axis=1)
         count, width = maxima.shape
+        if width == queries.sizes.size:  # one token a query, as for a text against frames
+            return maxima
+        maxima = backend.cast(maxima, "float64")
         ends = backend.flat(backend.arange(count)[:, None] * width + queries.ends)
         offsets = xp.concat([backend.constant(0, "int64"), ends])
         return xp.reshape(backend.segment_sum(backend.flat(maxima), offsets), (count, -1))
