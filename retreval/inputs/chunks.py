@@ -101,7 +101,8 @@ class _TiledDocuments(TiledProduct):
         product, backend, count = self.product, self.product.backend, self.queries.size
         # The kernel copies only the best scores. Array operations copy those twice more.
         copies = 1 if backend.is_compiled else 3
-        height, width = self._tile_shape(cell_bytes + copies * product.score_bytes)
+        of_chunks = TiledProduct(product, 0, self.queries, None, self.tile_bytes, self.width)
+        height, width = of_chunks._tile_shape(cell_bytes + copies * product.score_bytes)
         queries = product.factors(0, self.queries)
         strips = [queries[start:stop, :] for start, stop in cut_evenly(count, 1, height)]
         buffer = TileBuffer(product, width, height)
@@ -138,7 +139,7 @@ class _TiledDocuments(TiledProduct):
             chunks, sizes, places = by_size.chunks, by_size.sizes, np.argsort(order)
         factors = self._factors(chunks)
         for queries in strips:
-            best = best_rows(product.backend, buffer.multiply(factors, queries), sizes, False)
+            best = best_rows(backend, buffer.multiply(factors, queries), sizes, False)
             yield best if places is None else xp.take(best, backend.asarray(places), axis=0)
 
     def _factors(self, chunks: np.ndarray) -> Array:

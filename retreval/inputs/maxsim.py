@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
+from copy import copy
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import HOST, Array
+from ..backends import HOST, Array, home_backend
 from ..backends.csr import bounds_of
 from ..backends.threads import one_blas_thread, run_steps
 from ..errors import InputError
@@ -53,23 +54,44 @@ class MaxSimVectors(Vectors):
         self.sets = (query_sets, item_sets)
         self.shape = (len(query_sets), len(item_sets))
         self.ids = (query_sets.ids, item_sets.ids)
-        self.score_type = _score_type(query_sets, item_sets)
-        numbers = _number_sets(self.sets[:1] if self.one_set else self.sets)
-        self.sides = (numbers[0][:, None], numbers[-1][:, None])
+        self._compare_sets()
 
     def sample(self) -> Array:
         samples = [sets.sample for sets in self.sets]
         return next((sample for sample in samples if not HOST.reads(sample)), samples[1])
 
     def explain_nan(self) -> None:
-        for sets in self.sets:
-            sets.measure()
+        self._measured_again()
 
     def reader(self, axis: int, read_plan: ReadPlan) -> BlockReader:
-        grid = _Grid(self, axis, read_plan)
+        # The caller may have overwritten the tokens, as a loop that reuses its buffers does.
+        is_unchanged = np.array_equal(self._sampled_values(), self._sampled)
+        vectors = self if is_unchanged else self._measured_again()
+        grid = _Grid(vectors, axis, read_plan)
         # A strip is copied, to put its columns in order.
-        row_bytes = 2 * np.dtype(self.score_type).itemsize * self.shape[1 - axis]
+        row_bytes = 2 * np.dtype(vectors.score_type).itemsize * self.shape[1 - axis]
         return BlockReader(grid.read, row_bytes, in_threads=False, reserved=read_plan.memory // 2)
+
+    def _compare_sets(self) -> None:
+        """Work out what depends on the tokens' values, once they have been measured."""
+        self.score_type = _score_type(*self.sets)
+        numbers = _number_sets(self.sets[:1] if self.one_set else self.sets)
+        self.sides = (numbers[0][:, None], numbers[-1][:, None])
+        self._sampled = self._sampled_values()
+
+    def _sampled_values(self) -> np.ndarray:
+        backend = home_backend(self.sample())
+        with backend.active():
+            samples = [backend.asarray(sets.sampled_values()) for sets in self.sets]
+            return np.concatenate(backend.download(samples))
+
+    def _measured_again(self) -> MaxSimVectors:
+        vectors = copy(self)
+        vectors.sets = (copy(self.sets[0]), copy(self.sets[1]))
+        for sets in vectors.sets:
+            sets.measure()
+        vectors._compare_sets()
+        return vectors
 
 
 def _score_type(queries: TokenSets, items: TokenSets) -> str:

@@ -6,6 +6,8 @@ and equal vectors tie.
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -44,8 +46,10 @@ _SCALED_AT_ONCE = 2**17
 
 
 def is_sparse(given: Any) -> bool:
-    """Whether this is a sparse matrix of scipy or torch, or a file that holds one."""
+    """Whether this is a sparse matrix of scipy or torch, or a list of sparse rows."""
     values = given.values if isinstance(given, Loaded) else given
+    if isinstance(values, list | tuple) and values:
+        values = values[0]
     if library_of(values) == "torch":
         return str(values.layout) != "torch.strided"
     return is_scipy_sparse(values)
@@ -101,7 +105,8 @@ class SparseVectors(Vectors):
         def read(start: int, stop: int) -> _SparseBlock:
             return _SparseBlock(index, queries[start:stop], engine.backend.is_compiled)
 
-        row_bytes = np.dtype(score_type).itemsize * items.shape[0]
+        # With room for two copies, which also keeps a block near the size of the cache.
+        row_bytes = 3 * np.dtype(score_type).itemsize * items.shape[0]
         return BlockReader(read, row_bytes, reserved=read_plan.memory // 8)
 
     def _score_type(self) -> str:
@@ -166,12 +171,17 @@ def as_csr(argument: str, values: Any) -> csr_array:
     if not is_sparse(values):
         dense = to_numpy(as_matrix(argument, values, "(count, terms)"))
         return csr_array(dense.astype(np.float32) if dense.dtype == np.float16 else dense)
+    if isinstance(values, list | tuple):
+        values = _stacked(argument, values)
     shape = tuple(values.shape)
     if len(shape) != 2 or not 0 < min(shape) <= shape[0] <= MAX_SIDE:
         raise InputError(f"{argument} has shape {shape}, but must be (count, terms), not empty.")
     try:
+        # Converting or inverting a matrix would write through an index that is out of range.
+        if getattr(values, "format", None) in ("csc", "bsr"):
+            values.check_format()
         matrix = csr_array(values) if is_scipy_sparse(values) else _from_torch(argument, values)
-        matrix.check_format()  # an index out of range would be written through
+        matrix.check_format()
     except InputError:
         raise
     except ValueError as error:
@@ -182,6 +192,24 @@ def as_csr(argument: str, values: Any) -> csr_array:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return matrix
+
+
+def _stacked(argument: str, rows: Sequence[Any]) -> Any:
+    """A list of sparse rows as one matrix of their library."""
+    from scipy.sparse import vstack
+
+    library, shape = library_of(rows[0]), tuple(rows[0].shape)
+    for at, row in enumerate(rows):
+        is_alike = is_sparse(row) and library_of(row) == library and tuple(row.shape) == shape
+        if not is_alike or shape[:-1] not in ((), (1,)):
+            raise InputError(
+                f"{argument} lists sparse vectors, but {argument}[{at}] is not one sparse row of "
+                f"{shape[-1]:,} terms. Pass one sparse matrix, (count, terms)."
+            )
+    if library != "torch":
+        return vstack([row.reshape(1, -1) for row in rows])
+    join = sys.modules["torch"].stack if len(shape) == 1 else sys.modules["torch"].cat
+    return join([row.detach().to_sparse_coo() for row in rows])
 
 
 def _from_torch(argument: str, tensor: Array) -> csr_array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from .repeats import spans_within
 _NARROW_TYPES = {"bool", "int8", "uint8", "int16", "uint16", "bfloat16", "float16", "float32"}
 # How many values are checked at once: the CPU's cache holds the first, and a GPU is kept busy.
 _HOST_PIECE_VALUES, _GPU_PIECE_VALUES = 2**17, 2**24
+_SAMPLED_SETS = 16
 _ODD_MULTIPLIER = 0x2545_F491_4F6C_DD1D
 
 
@@ -32,8 +34,9 @@ class TokenSets(ABC):
     peak: float  # the greatest magnitude of a value
     keys: np.ndarray  # (sets,) int64. Sets of the same tokens have one key, and few others do
 
-    def __init__(self, argument: str, sample: Array) -> None:
+    def __init__(self, argument: str, given: Any, sample: Array) -> None:
         self.argument = argument
+        self._given = given  # for each set, a (rows, dimensions) array
         self.sample = sample  # an array that lives where the tokens do
         self._home = home_backend(sample)
 
@@ -52,6 +55,11 @@ class TokenSets(ABC):
     @abstractmethod
     def measure(self) -> None:
         """Read all tokens, for one wait, to set `peak` and `keys`. Refuses values not finite."""
+
+    def sampled_values(self) -> Array:
+        """The first value of each token of a few sets, padding included; flat."""
+        sampled = range(0, len(self), math.ceil(len(self) / _SAMPLED_SETS))
+        return self._home.xp.concat([self._home.asarray(self._given[at][:, 0]) for at in sampled])
 
     def digests(self, sets: np.ndarray) -> Iterator[bytes]:
         """Yield a hash of each of these sets, whatever its number type and its tokens' order."""
@@ -107,8 +115,7 @@ class _Listed(TokenSets):
         if not len(given):
             raise InputError(f"{argument} is empty. It must list (tokens, dimensions) arrays.")
         arrays = [as_numbers(f"{argument}[{at}]", array) for at, array in enumerate(given)]
-        super().__init__(argument, arrays[0])
-        self._arrays = arrays
+        super().__init__(argument, arrays, arrays[0])
         self.sizes = np.array([array.shape[0] if array.ndim else 1 for array in arrays], np.int64)
         self._refuse_empty_sets("has no tokens")
         for at, array in enumerate(arrays):
@@ -126,7 +133,7 @@ class _Listed(TokenSets):
         self.number_types = set(map(type_name, arrays))
 
     def gather(self, sets: np.ndarray) -> Array:
-        return self._home.xp.concat([self._home.asarray(self._arrays[at]) for at in sets.tolist()])
+        return self._home.xp.concat([self._home.asarray(self._given[at]) for at in sets.tolist()])
 
     def measure(self) -> None:
         pieces = (self.gather(np.arange(*span)) for span in self._pieces(self.sizes))
@@ -148,8 +155,7 @@ class _Padded(TokenSets):
                 Hint(", or a list of (tokens, dimensions) arrays.", "."),
                 Hint(fix if len(shape) == 2 else "", ""),
             )
-        super().__init__(argument, values)
-        self._values = values
+        super().__init__(argument, values, values)
         self.dimensions = shape[2]
         self.number_types = {type_name(values)}
 
@@ -157,12 +163,12 @@ class _Padded(TokenSets):
         sizes = self.sizes[sets]
         tokens = Segments(HOST, bounds_of(sizes)).counting_from(self._starts[sets])
         cells = self._home.asarray(np.stack([sets.repeat(sizes), self._places[tokens]]))
-        return self._values[cells[0], cells[1]]
+        return self._given[cells[0], cells[1]]
 
     def measure(self) -> None:
-        count, width, _ = self._values.shape
+        count, width, _ = self._given.shape
         pieces = (
-            self._values[start:stop].reshape(-1, self.dimensions)
+            self._given[start:stop].reshape(-1, self.dimensions)
             for start, stop in self._pieces(np.full(count, width))
         )
         peaks, marks = self._survey(pieces)

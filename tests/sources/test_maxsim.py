@@ -82,6 +82,23 @@ def test_across_many_tiles_equal_sets_tie_and_neither_memory_nor_threads_move_a_
         assert np.array_equal(again, matrix)
 
 
+def test_buffers_that_are_filled_again_are_read_again():
+    buffer = np.ones_like(padded(ITEMS))  # equal sets, with no padding
+    scores = Embeddings(QUERIES, buffer, "maxsim")
+
+    buffer[:] = padded(ITEMS)
+
+    assert whole_matrix(scores) == pytest.approx(maxsim(QUERIES, ITEMS), rel=1e-6)
+
+
+def test_texts_of_one_vector_take_their_best_frame():
+    texts, videos = RANDOM.standard_normal((700, 6)), RANDOM.standard_normal((200, 3, 6))
+
+    scores = whole_matrix(Embeddings(texts[:, None], videos, "maxsim"))
+
+    assert scores == pytest.approx(np.einsum("td,vfd->tvf", texts, videos).max(axis=2))
+
+
 def test_one_set_against_itself_is_not_taken_to_be_symmetric():
     labels = retreval.Relevance.from_labels(np.arange(9) % 3)
     options = {"direction": "both", "exclude_self": True}

@@ -22,6 +22,8 @@ FORMS = {
     "torch csc": lambda dense: torch.tensor(dense).to_sparse_csc(),
     "torch half": lambda dense: torch.tensor(dense).half().to_sparse(),
     "torch bfloat16": lambda dense: torch.tensor(dense).bfloat16().to_sparse(),
+    "torch rows": lambda dense: [row.to_sparse() for row in torch.tensor(dense)],
+    "scipy rows": lambda dense: [sparse.csr_array(row[None]) for row in dense],
     "torch gradients": lambda dense: torch.tensor(dense, requires_grad=True).to_sparse(),
 }
 
@@ -105,6 +107,7 @@ def with_index(index):
         (ITEMS * 0, "cosine", "items holds a zero vector in row 0"),
         (with_index(40), "dot", "items is not a valid sparse matrix"),
         (with_index(-1), "dot", "items is not a valid sparse matrix"),
+        ([ITEMS[[0]], ITEMS[[1, 2]]], "dot", r"items\[1\] is not one sparse row of 40 terms"),
         (torch.ones(40).to_sparse(), "dot", r"items has shape \(40,\)"),
         (torch.ones(2, 40).to_sparse(1), "dot", "to_dense"),
     ],
