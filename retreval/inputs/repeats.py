@@ -209,6 +209,11 @@ class _BestColumns(HeldBlock):
         assert isinstance(block, HeldBlock)
         return replace(self, block=block)
 
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> HeldBlock:
+        # One axis at a time, which numpy does far more quickly than pairs of indices.
+        rows = backend.xp.take(self.values, backend.asarray(queries), axis=0)
+        return MatrixBlock(backend.xp.take(rows, backend.asarray(items), axis=1))
+
 
 def _document_reader(chunks: Scores, documents: Documents, read_plan: ReadPlan) -> BlockReader:
     """Blocks whose queries are documents. The columns of `chunks` stand document by document."""

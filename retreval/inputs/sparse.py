@@ -357,7 +357,7 @@ class _SparseBlock(HeldBlock):
     def part(self, start: int, stop: int) -> _SparseBlock:
         return replace(self, queries=self.queries[start:stop])
 
-    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> _SparseBlock:  # type: ignore[override]
+    def take(self, backend: Backend, queries: np.ndarray, items: np.ndarray) -> _SparseBlock:
         # Adding the postings again, in their new places, costs less than moving every 0.
         order = items if self.order is None else self.order[items]
         return replace(self, queries=self.queries[queries], order=order)

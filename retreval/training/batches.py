@@ -230,7 +230,13 @@ def vectors_of(name: str, values: Any, similarity: Similarity) -> Any:
     if is_sparse(values):
         return as_csr(name, values)
     if similarity != "maxsim":
-        return as_matrix(name, values, "(count, dimensions)")
+        # Items of another shape than the queries' may be labels, and get a message that says so.
+        is_queries = name == "queries"
+        return (
+            as_matrix(name, values, "(count, dimensions)")
+            if is_queries
+            else as_numbers(name, values)
+        )
     sets = as_token_sets(name, values)
     return TokenRows(sets.gather(np.arange(len(sets))), sets.sizes)
 
