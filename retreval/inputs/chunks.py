@@ -121,7 +121,7 @@ class _TiledDocuments(TiledProduct):
         buffer: TileBuffer,
     ) -> Iterator[Array]:
         """Yield the (documents, queries) scores of a range of documents, for each strip."""
-        product, backend, xp = self.product, self.product.backend, self.product.backend.xp
+        backend, xp = self.product.backend, self.product.backend.xp
         chunks = documents.chunks[documents.bounds[low] : documents.bounds[high]]
         sizes = documents.sizes[low:high]
         if chunks.size > width:  # one document, which is longer than a tile

@@ -57,8 +57,9 @@ class MaxSimVectors(Vectors):
         self._compare_sets()
 
     def sample(self) -> Array:
-        samples = [sets.sample for sets in self.sets]
-        return next((sample for sample in samples if not HOST.reads(sample)), samples[1])
+        # Tokens on the host get numpy's engine, whose threads share the tiles, in any library.
+        elsewhere = (sets.sample for sets in self.sets if not HOST.reads(sets.sample))
+        return next(elsewhere, np.zeros(1, np.float32))
 
     def explain_nan(self) -> None:
         self._measured_again()

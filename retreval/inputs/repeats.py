@@ -83,7 +83,7 @@ class Documents:
         In this order no step of a maximum waits for the one before it.
         """
         documents = np.arange(self.sizes.size).repeat(self.sizes)
-        order = np.argsort(np.arange(documents.size) - self.bounds[documents], kind="stable")
+        order = _stable_order(np.arange(documents.size) - self.bounds[documents])
         return self.chunks[order].astype(np.int32), documents[order].astype(np.int32)
 
 
@@ -99,7 +99,7 @@ class BestOfRepeats(Scores):
         names, self._owners = _number_ids(chunks, item_ids)
         self._chunks = chunks
         sizes = np.bincount(self._owners)
-        self._documents = Documents(bounds_of(sizes), np.argsort(self._owners, kind="stable"))
+        self._documents = Documents(bounds_of(sizes), _stable_order(self._owners))
         self.shape = (chunks.shape[0], names.size)
         self.ids = (chunks.ids[0], Ids(names, "checked"))
         self.is_similarity = chunks.is_similarity
@@ -165,26 +165,38 @@ def _number_ids(chunks: Scores, given: Any) -> tuple[np.ndarray, np.ndarray]:
             ", with the document of each.",
         )
     ids = ids if library_of(ids) == "numpy" else to_numpy(ids)
-    if isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu":
-        # Only the distinct ones are spelt, which is most of the work.
-        distinct, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
-        order = np.argsort(firsts)
-        names, numbers = as_ids("item_ids", distinct[order]), np.argsort(order)[numbers]
-    else:
-        texts = as_ids("item_ids", ids).tolist()
-        number_of: dict[str, int] = {}
-        numbers = np.array([number_of.setdefault(text, len(number_of)) for text in texts])
-        names = np.array(list(number_of), object)
-    if numbers.size != chunks.shape[1]:
+    is_integers = isinstance(ids, np.ndarray) and ids.ndim == 1 and ids.dtype.kind in "iu"
+    ids = ids if is_integers else as_ids("item_ids", ids)
+    if ids.size != chunks.shape[1]:
         raise InputError(
             argument("item_ids"),
-            f" lists {numbers.size:,} ids, but there are {chunks.shape[1]:,} items.",
+            f" lists {ids.size:,} ids, but there are {chunks.shape[1]:,} items.",
         )
+    return _number_integers(ids) if is_integers else _number_texts(ids.tolist())
+
+
+def _number_integers(ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `_number_texts`, but only the distinct ids are spelt, which is most of the work."""
+    if ids.min() == 0 and ids.max() < ids.size and np.bincount(ids.astype(np.int64)).all():
+        return as_ids("item_ids", np.arange(int(ids.max()) + 1)), ids.astype(np.int64)
+    distinct, firsts, numbers = np.unique(ids, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return as_ids("item_ids", distinct[order]), np.argsort(order)[numbers]
+
+
+def _number_texts(ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    names = dict.fromkeys(ids)
     # Beside a relevance without ids, the document numbered j is meant for its column j.
-    if names[0].isdecimal() and set(names.tolist()) == set(map(str, range(names.size))):
-        positions = names.astype(np.int64)
-        return names[np.argsort(positions)], positions[numbers]
-    return names, numbers
+    if all(str(number) in names for number in range(len(names))):
+        names = dict.fromkeys(map(str, range(len(names))))
+    number_of = dict(zip(names, range(len(names)), strict=True))
+    numbers = np.fromiter(map(number_of.__getitem__, ids), np.int64, len(ids))
+    return np.array(list(names), object), numbers
+
+
+def _stable_order(numbers: np.ndarray) -> np.ndarray:
+    """The stable order of numbers below their count. numpy vectorises only its plain sort."""
+    return np.sort(numbers << 32 | np.arange(numbers.size)) & 0xFFFF_FFFF
 
 
 @dataclass(eq=False)

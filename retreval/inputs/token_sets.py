@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import HOST, Array, home_backend
-from ..backends.arrays import as_numbers, type_name
+from ..backends.arrays import as_numbers, device_of, to_numpy, type_name
 from ..backends.csr import Segments, bounds_of
 from ..errors import Hint, InputError, first_true
 from .ids import Ids, split_ids
@@ -114,7 +114,7 @@ class _Listed(TokenSets):
     def __init__(self, argument: str, given: Sequence[Any]) -> None:
         if not len(given):
             raise InputError(f"{argument} is empty. It must list (tokens, dimensions) arrays.")
-        arrays = [as_numbers(f"{argument}[{at}]", array) for at, array in enumerate(given)]
+        arrays = [_viewed(f"{argument}[{at}]", array) for at, array in enumerate(given)]
         super().__init__(argument, arrays, arrays[0])
         self.sizes = np.array([array.shape[0] if array.ndim else 1 for array in arrays], np.int64)
         self._refuse_empty_sets("has no tokens")
@@ -180,6 +180,13 @@ class _Padded(TokenSets):
         self._keep_survey(peaks[is_token.ravel()], marks[is_token.ravel()])
 
 
+def _viewed(argument: str, values: Any) -> Array:
+    """An array of numbers: numpy's, if that takes no copy, since the host multiplies with numpy."""
+    array = as_numbers(argument, values)
+    is_viewable = device_of(array) == "cpu" and type_name(array) != "bfloat16"
+    return to_numpy(array) if is_viewable else array
+
+
 def as_token_sets(argument: str, given: Any) -> TokenSets:
     """Check a list of (tokens, dimensions) arrays, or a padded array, of any library."""
     values, (ids, _) = split_ids(argument, given)
@@ -188,7 +195,7 @@ def as_token_sets(argument: str, given: Any) -> TokenSets:
     if isinstance(values, list | tuple) or holds_arrays:
         sets = _Listed(argument, values)
     else:
-        sets = _Padded(argument, as_numbers(argument, values))
+        sets = _Padded(argument, _viewed(argument, values))
     sets.ids = ids
     sets.measure()
     return sets

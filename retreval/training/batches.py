@@ -108,7 +108,7 @@ def unpacked(state: torch.Tensor | Iterable[torch.Tensor]) -> Iterator[Batch]:
 
 def _as_arrays(columns: dict[str, Any]) -> dict[str, Any]:
     """Return the columns, with each one that is made of several arrays as "name/part"."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, column in columns.items():
         if isinstance(column, TokenRows):
             arrays |= {f"{name}/tokens": column.tokens, f"{name}/sizes": column.sizes}

@@ -37,8 +37,9 @@ def test_a_frames_index_names_the_documents():
     assert retreval.top_k(scores, 5).to_dict() == {"q": {"b": 0.9, "a": 0.6}}
 
 
-def test_documents_numbered_from_0_are_the_columns_of_a_relevance_without_ids():
-    scores = Embeddings([[1.0]], CHUNKS, "dot", item_ids=[1, 0, 1, 0], repeats="best")
+@pytest.mark.parametrize("ids", [[1, 0, 1, 0], np.array([1, 0, 1, 0], np.uint8), list("1010")])
+def test_documents_numbered_from_0_are_the_columns_of_a_relevance_without_ids(ids):
+    scores = Embeddings([[1.0]], CHUNKS, "dot", item_ids=ids, repeats="best")
 
     assert retreval.evaluate(scores, [[0, 1]], "MRR")["MRR"] == 1
 
