@@ -100,27 +100,19 @@ class Embeddings(Scores):
     def explain_nan(self) -> None:
         self._vectors.explain_nan()
 
-    def vectors(self, side: int, chosen: slice | np.ndarray) -> Array:
-        """Some of the queries (side 0) or items (side 1), as the caller gave them."""
-        return self.selected.rows(side, chosen)
-
     def find_in_items(
         self, queries: np.ndarray, places: np.ndarray | None = None
-    ) -> tuple[Array, Array] | None:
+    ) -> tuple[Array, Array]:
         """Test whether a few queries are also items, without waiting for a GPU.
 
         With `places`, each query is compared only with the item at its place. Returns an item for
         each query, and whether that item equals the query and no other of these queries does. Both
-        arrays live where the vectors do. Returns None for vectors that cannot be compared.
+        arrays live where the vectors do.
         """
-        if self._vectors.sides is None:
-            return None
         return self.selected.find_in_items(queries, places)
 
     def equal_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of every pair of equal vectors."""
-        if self._vectors.sides is None:
-            return np.empty(0, np.int64), np.empty(0, np.int64)
         return self.selected.equal_pairs()
 
 

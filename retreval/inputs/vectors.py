@@ -29,7 +29,8 @@ class Vectors(Scores):
     """
 
     is_similarity = True
-    # The queries and the items as they were given, each (count, columns). None for other forms.
+    # The queries and the items as they were given, each (count, columns). A kind of another form
+    # puts one column of numbers here, which are equal where its vectors are.
     sides: tuple[Array, Array] | None = None
 
     def hold(self, queries: Any, items: Any) -> tuple[Array, Array]:
