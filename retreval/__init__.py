@@ -1,4 +1,18 @@
-"""retreval: exact, fast retrieval evaluation."""
+"""retreval: exact, fast retrieval evaluation.
+
+Start with `evaluate`, which takes scores and their relevance, and returns a `Result`:
+
+    >>> import retreval
+    >>> retreval.evaluate([[0.9, 0.5, 0.1]], [[0, 1, 0]], "MRR")["MRR"]
+    0.5
+
+Scores may also be `Embeddings`, `BlockScores` or a `Run`, and `Relevance` builds the grades.
+`evaluate_pairs` scores one threshold over all pairs. `top_k` and `explain` show rankings, `compare`
+and `table` set systems side by side, and `load` and `save` read and write files.
+
+The public modules are `compat`, `distributed`, `ordinal`, `plots`, `rescore` and `training`. The
+others are internal.
+"""
 
 from importlib import import_module
 from importlib.util import find_spec

@@ -34,11 +34,18 @@ class Message(Exception):
         self.parts = parts
 
     def for_shell(self) -> str:
+        """Return the message as the command line prints it, with flags in place of arguments."""
         return "".join(p.shell if isinstance(p, Hint) else str(p) for p in self.parts)
 
 
 class InputError(Message, ValueError):
-    """Bad input. The message names the argument, what was seen and the fix."""
+    """Bad input. It is a `ValueError`, whose message names the argument, what was seen and the fix.
+
+    Example:
+        >>> retreval.evaluate([[0.9, 0.5]], [[1, 0]], "MRR", empty="drop")
+        Traceback (most recent call last):
+        retreval.InputError: empty is 'drop', but must be one of 'skip', 'zero', 'one', 'error'.
+    """
 
     __module__ = "retreval"
 

@@ -618,7 +618,7 @@ def _spread(result: Result, metrics: dict[str, Metric], axes: Axes) -> None:
     axes.set_ylim(len(metrics) - 0.5, -0.5)
     axes.grid(False, axis="y")
     quantity = "rank" if is_rank else "value"
-    axes.set(title="Spread over queries", xlabel=f"{quantity} (line: the reported figure)")
+    axes.set(title="Spread over queries", xlabel=f"{quantity} (line: the reported value)")
     if is_rank:
         _count_axis(axes)
 

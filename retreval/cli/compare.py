@@ -34,9 +34,17 @@ _WORSE = 3  # the exit status; 1 and 2 are errors
 
 _EMBEDDINGS = [
     option(
-        "--queries", metavar="FILE", multiple=True, help="Once for each system, or once for all."
+        "--queries",
+        metavar="FILE",
+        multiple=True,
+        help="One vector a query. Give it once for each system, or once for all.",
     ),
-    option("--items", metavar="FILE", multiple=True, help="The same.  [default: the queries]"),
+    option(
+        "--items",
+        metavar="FILE",
+        multiple=True,
+        help="One vector an item, likewise.  [default: the queries are the items]",
+    ),
     SIMILARITY,
 ]
 _RESCORING = [
@@ -49,14 +57,24 @@ _RESCORING = [
     )
 ]
 _NAMES = [
-    option("--name", multiple=True, help="One for each system.  [default: the file's name]"),
-    option("--directions", nargs=2, metavar="ROWS COLUMNS", help="Their names, such as V→T T→V."),
+    option(
+        "--name",
+        multiple=True,
+        help="A system's name. Give it once for each.  [default: the file's name]",
+    ),
+    option(
+        "--directions",
+        nargs=2,
+        metavar="ROWS COLUMNS",
+        help="What to call the two directions, such as V→T T→V.",
+    ),
 ]
 _DETAILS = [
     option(
         "--by",
         metavar="FILE",
-        help="Break the differences down by one label a query; with --epic, a column.",
+        help="Print each group's difference. FILE has one label a query. With --epic, it may be a "
+        "column of the annotations, such as verb_class.",
     ),
     option(
         "--changed",
@@ -76,19 +94,27 @@ _GATE = [
         "--tolerance",
         type=float,
         metavar="LOSS",
-        help="A loss up to this passes. It is a fraction, even with --percent.  [default: 0]",
+        help="With --fail-if-worse, a loss up to this passes. It is a fraction, even with "
+        "--percent.  [default: 0]",
     ),
 ]
 _METHOD = [
     option("--test", choices=TESTS, default="t", show_default=True, help="The paired test."),
     option("--alpha", default=0.05, show_default=True, help="The level of significance."),
-    option("--permutations", default=10_000, show_default=True, help="How many to draw."),
+    option(
+        "--permutations",
+        default=10_000,
+        show_default=True,
+        help="How many swaps the permutation test draws.",
+    ),
     option("--seed", default=0, show_default=True, help="Of the bootstrap and the permutations."),
 ]
 _PAIRS = [
     option("--baseline", metavar="NAME", help="Test each system against this one alone."),
     option(
-        "--groups", metavar="FILE", help="One label a query; with --epic, a column. Test by group."
+        "--groups",
+        metavar="FILE",
+        help="Test whole groups, where queries come in clusters. FILE is as for --by.",
     ),
 ]
 

@@ -50,12 +50,16 @@ RELEVANCE = [
     option("--epic", metavar="FOLDER", help="The EPIC-KITCHENS-100 retrieval annotations."),
     option("--only", choices=("verbs", "nouns"), help="With --epic, grade by these alone."),
     file("--oxford", "Revisited Oxford's or Paris's ground truth, a .pkl file."),
-    option("--setting", choices=OXFORD_SETTINGS, help="Of --oxford.  [default: medium]"),
+    option(
+        "--setting",
+        choices=OXFORD_SETTINGS,
+        help="With --oxford, which images are relevant.  [default: medium]",
+    ),
     file("--query-labels", "One label a query; equal labels are relevant."),
     file("--item-labels", "One label an item.  [default: the queries are the items]"),
-    file("--query-cameras", "Ignore pairs with the same label and camera."),
-    file("--item-cameras", "The items' cameras."),
-    file("--ignore", "Pairs to remove before ranking: a mask, one row of it, or a list."),
+    file("--query-cameras", "One camera a query. Pairs of equal label and camera take no rank."),
+    file("--item-cameras", "One camera an item."),
+    file("--ignore", "Pairs that take no rank: a mask, one row of it, or two columns of ids."),
     file("--indexes", "For a column of scores and one of grades, each row's query."),
     file("--query-ids", "One id for each row of the scores, or each query's vector."),
     file("--item-ids", "One id for each column of the scores, or each item's vector."),
@@ -105,20 +109,49 @@ DEFINITION = [
         metavar="NAME",
         multiple=True,
         callback=lambda _context, _option, names: list(names) or None,
-        help="Such as mAP, nDCG@10 or hit@1,5,10. Repeat it for more.",
+        help="Such as mAP, nDCG@10 or hit@1,5,10; `retreval metrics` lists all. Repeat it for "
+        "more.  [default: the protocol's]",
     ),
     option(
         "--protocol",
         choices=PROTOCOL_NAMES,
-        help="A set of defaults.  [default: that of the relevance]",
+        help="A benchmark's metrics and rules. It changes the defaults below.  [default: trec for "
+        "qrels, and its own for --epic or --oxford. Otherwise none with -m; and without, trec for "
+        "a run and else epic]",
     ),
-    option("--direction", choices=DIRECTIONS, help="Which are the queries."),
-    option("--ties", choices=TIE_RULES, help="The order among equal scores."),
-    option("--empty", choices=EMPTY_RULES, help="For a query with nothing to find."),
-    option("--missing", choices=MISSING_RULES, help="For a judged query that a run lacks."),
-    switch("exclude-self", "Whether to remove the diagonal, or the pairs of equal id."),
-    switch("judged-only", "Whether only judged items take a rank, as under trec_eval's -J."),
-    switch("lower-is-better", "Whether the scores are distances."),
+    option(
+        "--direction",
+        choices=DIRECTIONS,
+        help="Which are the queries.  [default: that of --protocol; without it, rows with -m, and "
+        "else that of the default protocol]",
+    ),
+    option(
+        "--ties",
+        choices=TIE_RULES,
+        help="Among equal scores: the mean over all orders, the lower index first or last, the "
+        "higher grade first or last, or the middle rank.  [default: average; against qrels, last, "
+        "by id]",
+    ),
+    option(
+        "--empty",
+        choices=EMPTY_RULES,
+        help="What a query with no relevant item counts as.  [default: skip; against qrels, zero]",
+    ),
+    option(
+        "--missing",
+        choices=MISSING_RULES,
+        help="What a judged query without scores counts as.  [default: zero]",
+    ),
+    switch(
+        "exclude-self",
+        "Whether a query's pair with itself takes no rank.  [default: on for --queries without "
+        "--items]",
+    ),
+    switch(
+        "judged-only",
+        "Whether only judged items take a rank, as under trec_eval's -J.  [default: off]",
+    ),
+    switch("lower-is-better", "Whether the scores are distances.  [default: off]"),
 ]
 CHECKS = [
     option(
@@ -133,21 +166,42 @@ ENGINE = [
     option(
         "--backend", choices=BACKENDS, default="auto", help="The array library.  [default: auto]"
     ),
-    option("--device", metavar="NAME", help="cpu, cuda, or such as cuda:1."),
-    option("--kernel", choices=KERNELS, default="auto", help="The ranker.  [default: auto]"),
+    option(
+        "--device",
+        metavar="NAME",
+        help="Where to compute: cpu, cuda, or such as cuda:1.  [default: cpu; for cupy, cuda]",
+    ),
+    option(
+        "--kernel",
+        choices=KERNELS,
+        default="auto",
+        help="The ranker. count is faster, but is compiled first. The values are the same.  "
+        "[default: auto]",
+    ),
     option(
         "--memory",
         metavar="SIZE",
         callback=lambda _context, _option, size: int(size) if size and size.isdecimal() else size,
-        help="Working memory, such as 512MB.",
+        help="Working memory, such as 2GB.  [default: 512MB; on a GPU, half of what is free, up "
+        "to 4GB]",
     ),
-    option("--threads", type=click.IntRange(min=1), metavar="N", help="[default: every core]"),
+    option(
+        "--threads",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="CPU threads for ranking.  [default: every core]",
+    ),
     switch("progress", "Whether to draw a bar.  [default: on a terminal, for long work]"),
 ]
 RESCORING_HELP = (
-    "'dual_softmax(temperature=T)', 'csls(k=10)' or 'k_reciprocal(k1=20,k2=6,weight=0.3)'."
+    "Change the scores before ranking: 'dual_softmax(temperature=T)', 'csls(k=10)' or "
+    "'k_reciprocal(k1=20,k2=6,weight=0.3)'."
 )
-SIMILARITY = option("--similarity", choices=SIMILARITIES, help="[default: cosine]")
+SIMILARITY = option(
+    "--similarity",
+    choices=SIMILARITIES,
+    help="How vectors are compared. maxsim takes one for each token.  [default: cosine]",
+)
 PACKED = option("--packed", is_flag=True, help="The binary codes are packed, 8 bits a byte.")
 
 

@@ -18,31 +18,71 @@ _TRAINING_COLUMNS = [
         metavar="A,B,C",
         help="The labels, lowest first. Words need it.  [default: numbers in rising order]",
     ),
-    option("--ignore", multiple=True, metavar="COLUMN", help="Leave it out. Can be repeated."),
+    option(
+        "--ignore",
+        multiple=True,
+        metavar="COLUMN",
+        help="Leave a column out, such as an id. Repeat it for more.",
+    ),
     option(
         "--categorical",
         multiple=True,
         metavar="COLUMN",
-        help="Categories as they are spelt, though they look like numbers or free text.",
+        help="Read a column as categories, exactly as they are spelt. Repeat it for more.",
     ),
     option("--weight", metavar="COLUMN", help="A column of weights for the training rows."),
 ]
 _DEVICE = option("--device", metavar="NAME", help="cpu, cuda, or such as cuda:1.  [default: cpu]")
 _TRAINING = [
     option("--holdout", default=0.2, show_default=True, help="The share of rows to score on."),
-    option("--seed", type=click.IntRange(0), default=0, show_default=True),
+    option(
+        "--seed",
+        type=click.IntRange(0),
+        default=0,
+        show_default=True,
+        metavar="N",
+        help="Fixes the hold-out and the training.",
+    ),
     option("--class-weight", choices=["balanced"], help="Give every level equal weight."),
-    option("--method", choices=ORDINAL_METHODS, default="niu", show_default=True),
-    option("--recipe", choices=ORDINAL_RECIPES, default="default", show_default=True),
-    option("--epochs", type=click.IntRange(1), help="[default: the recipe's]"),
-    option("--batch-size", type=click.IntRange(2), help="[default: the recipe's]"),
-    option("--learning-rate", type=float, help="[default: the recipe's]"),
+    option(
+        "--method",
+        choices=ORDINAL_METHODS,
+        default="niu",
+        show_default=True,
+        help="The network's head and loss.",
+    ),
+    option(
+        "--recipe",
+        choices=ORDINAL_RECIPES,
+        default="default",
+        show_default=True,
+        help="An ensemble of small networks or, for classic, one larger network.",
+    ),
+    option(
+        "--epochs",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Passes over the rows.  [default: the recipe's]",
+    ),
+    option(
+        "--batch-size",
+        type=click.IntRange(2),
+        metavar="N",
+        help="Rows in a step.  [default: the recipe's]",
+    ),
+    option("--learning-rate", type=float, help="The peak rate.  [default: the recipe's]"),
     _DEVICE,
     flags.switch("progress", "Whether to draw a bar.  [default: on a terminal, for long work]"),
 ]
 _REPORT = [
-    option("--format", choices=["table", "json"], default="table", show_default=True),
-    flags.file("--plot", "Draw the confusion table, as .png, .pdf or .svg."),
+    option(
+        "--format",
+        choices=["table", "json"],
+        default="table",
+        show_default=True,
+        help="What is printed.",
+    ),
+    flags.file("--plot", "Draw the confusion table, as .png, .jpg, .pdf or .svg."),
     FORCE,
 ]
 

@@ -31,26 +31,38 @@ if TYPE_CHECKING:
 # Whether a file that exists is of the kind that a flag writes.
 IsOfKind: TypeAlias = Callable[[Path], bool]
 
-FORCE = option("--force", is_flag=True, help="Replace a file even if it is of another kind.")
+FORCE = option(
+    "--force", is_flag=True, help="Replace an output file even if it is of another kind."
+)
 FORMAT = [
-    option("--format", choices=FORMATS, default="table", help="[default: table]"),
+    option("--format", choices=FORMATS, default="table", help="What is printed.  [default: table]"),
     option("--percent", is_flag=True, help="Print fractions as percentages, except in JSON."),
 ]
-OUTPUT = [*FORMAT, file("--plot", "Draw the result, as .png, .pdf or .svg."), FORCE]
+OUTPUT = [*FORMAT, file("--plot", "Draw the result, as .png, .jpg, .pdf or .svg."), FORCE]
 QUERIES = [
     file("--save", "Keep the whole result as JSON, for compare and table."),
     file("--per-query", "Write every query's values, as CSV."),
-    option("--worst", type=click.IntRange(min=1), metavar="N", help="List the N worst queries."),
+    option(
+        "--worst",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="List the N queries that fare worst on the first metric.",
+    ),
     option(
         "--explain", metavar="QUERY", help="List one query's ranking. It is an id or a position."
     ),
-    option("--by", metavar="FILE", help="Break down by one label a query; with --epic, a column."),
+    option(
+        "--by",
+        metavar="FILE",
+        help="Print a row for each group. FILE has one label a query. With --epic, it may be a "
+        "column of the annotations, such as verb_class.",
+    ),
     file("--save-run", "Write each query's best items, as a TREC run or .json."),
     option(
         "--depth",
         type=click.IntRange(min=1),
         metavar="K",
-        help="How many.  [default: 1000; to explain, 10]",
+        help="How many items --save-run and --explain list.  [default: 1000 and 10]",
     ),
 ]
 

@@ -19,7 +19,8 @@ _METRICS = option(
     multiple=True,
     callback=lambda _context, _option, names: list(names) or None,
     help="Such as EER, 'TAR(far=1e-4)', 'recall(precision=0.9)' or best_F1. Repeat it for more.  "
-    "[default: micro_AP, micro_AUC, EER, and TAR at 1e-2, 1e-4 and 1e-6, as far as N allows]",
+    "[default: micro_AP, micro_AUC, EER, and TAR at 1e-2, 1e-4 and 1e-6, as far as there are "
+    "enough pairs]",
 )
 _DEFINITION = [
     _METRICS,

@@ -59,7 +59,7 @@ def command(paths: tuple[str, ...], **flags: Any) -> None:
       retreval score run.txt qrels.txt
       retreval score run.csv ratings.dat --columns ratings.dat=query:1,item:2,grade:3
       retreval score result.json --by groups.csv
-      retreval score --queries vectors.npy --query-labels labels.txt --exclude-self -m P@1
+      retreval score --queries vectors.npy --query-labels labels.txt -m P@1
     """
     from ..distributed import run, together
     from ..evaluation.evaluate import prepare

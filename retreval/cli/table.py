@@ -12,9 +12,24 @@ from .flags import CHECKS, command_with, option
 from .output import FORMAT, printing
 
 _NAMES = [
-    option("--name", multiple=True, help="One for each file. Files of one name are its seeds."),
-    option("--dataset", metavar="NAME", multiple=True, help="One for each file, or one for all."),
-    option("--directions", nargs=2, metavar="ROWS COLUMNS", help="Their names, such as V→T T→V."),
+    option(
+        "--name",
+        multiple=True,
+        help="A file's system. Give it once for each file. Files of one name are its seeds.  "
+        "[default: the file's name]",
+    ),
+    option(
+        "--dataset",
+        metavar="NAME",
+        multiple=True,
+        help="A file's data set. Give it once for each file, or once for all.",
+    ),
+    option(
+        "--directions",
+        nargs=2,
+        metavar="ROWS COLUMNS",
+        help="What to call the two directions, such as V→T T→V.",
+    ),
 ]
 _CONTENT = [
     option(
@@ -27,7 +42,14 @@ _CONTENT = [
     ),
     option("--baseline", metavar="NAME", help="Mark the significant gains over this system."),
 ]
-_DIGITS = [option("--digits", type=click.IntRange(0), metavar="N", help="After the point.")]
+_DIGITS = [
+    option(
+        "--digits",
+        type=click.IntRange(0),
+        metavar="N",
+        help="Digits after the point.  [default: 4; for percentages and ranks, 2]",
+    )
+]
 _COPIED_NUMBER = re.compile(r"\s*((?:[^=()]|\([^()]*\))+)=([-+.\deE]+)(?:[\s,;]+|$)")
 
 

@@ -39,6 +39,9 @@ class Relevance:
     Build it once with a `from_` method, and pass it to `evaluate` as often as you like. It keeps
     what does not depend on the scores, on each device that it is used on.
 
+    It has `shape`, `row_ids` and `column_ids`. EPIC's also has `annotations` and `sentence_rows`.
+    The constructor and the other attributes are internal.
+
     Example:
         >>> relevance = retreval.Relevance.from_labels(["cat", "dog"], ["dog", "cat", "cat"])
         >>> relevance.shape

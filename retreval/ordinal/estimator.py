@@ -71,6 +71,13 @@ class OrdinalRegressor:
         ['high', 'low']
         >>> model.classes_.tolist()
         ['high', 'low', 'medium']
+        >>> model.predict_proba([[9.0]]).round().tolist()
+        [[1.0, 0.0, 0.0]]
+        >>> model.expected_level([[9.0]]).round().tolist()
+        [2.0]
+        >>> model.save("model.safetensors")
+        >>> OrdinalRegressor.load("model.safetensors").score(x, y)
+        1.0
     """
 
     _estimator_type = "classifier"  # scikit-learn before 1.6 reads this instead of the tags
@@ -138,15 +145,18 @@ class OrdinalRegressor:
         return self.levels_[numbers]
 
     def predict_proba(self, x: Any) -> np.ndarray:
-        """Return each level's probability, in the order of `classes_`; shape (rows, levels)."""
+        """Return each level's probability for each row of `x`, in the order of `classes_`."""
         return self._predictions(x).probabilities[:, sorting_order(self.levels_)]
 
     def expected_level(self, x: Any) -> np.ndarray:
-        """Return each row's mean level, from 0 for the lowest to K − 1: a score to rank by."""
+        """Return the mean level of each row of `x`, from 0 to K − 1: a score to rank by."""
         return self._predictions(x).expected_levels
 
     def score(self, x: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of the rows that are predicted exactly. The arguments are `fit`'s."""
+        """Return the share of the rows that are predicted exactly.
+
+        `x`, `y` and `sample_weight` are as in `fit`.
+        """
         predicted = self.predict(x)
         labels = label_vector(align_rows("y", y, x), len(predicted))
         weights = sample_weights(align_rows("sample_weight", sample_weight, x), len(predicted))
@@ -160,14 +170,14 @@ class OrdinalRegressor:
         return float(np.average(is_right, weights=weights))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as one safetensors file, whole or not at all."""
+        """Write the model to `path` as one safetensors file, whole or not at all."""
         write_model(path, self._require_fitted())
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], device: str | torch.device | None = None
     ) -> OrdinalRegressor:
-        """Return the model that `save` wrote, on `device`. By default that is the CPU."""
+        """Return the model that `save` wrote to `path`, on `device`. By default that is the CPU."""
         fitted = load_fitted(path, device)
         model = cls(fitted.network.method, fitted.recipe, device, levels=fitted.levels.tolist())
         return model._adopt(fitted)

@@ -38,11 +38,11 @@ class Head(nn.Module):
         return self._unchecked_loss(logits, levels, weights)
 
     def levels(self, logits: Tensor) -> Tensor:
-        """Return each example's predicted level: how many of its tasks are likelier than 0.5."""
+        """Return each example's level from its `logits`: how many tasks are likelier than 0.5."""
         return (self.probabilities_above(logits) > 0.5).sum(dim=-1)
 
     def probabilities_above(self, logits: Tensor) -> Tensor:
-        """Return P(level > k) for k = 0 … K − 2; shape (examples, K − 1)."""
+        """Return P(level > k) from `logits`, for k = 0 … K − 2; shape (examples, K − 1)."""
         return torch.sigmoid(self._log_odds(logits))
 
     def _log_odds(self, logits: Tensor) -> Tensor:
@@ -96,8 +96,12 @@ class NiuHead(Head):
 
     Example:
         >>> head = NiuHead(in_features=8, n_levels=4)
-        >>> tuple(head(torch.zeros(5, 8)).shape)
+        >>> logits = head(torch.zeros(5, 8))
+        >>> tuple(logits.shape)
         (5, 3, 2)
+        >>> head.loss(logits, torch.tensor([0, 1, 2, 3, 3])).backward()
+        >>> tuple(head.levels(logits).shape), tuple(head.probabilities_above(logits).shape)
+        ((5,), (5, 3))
     """
 
     _logits_per_task = (2,)
@@ -109,6 +113,7 @@ class NiuHead(Head):
         self.linear = nn.Linear(in_features, 2 * (n_levels - 1), dtype=dtype)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the logits of `features`, which are shaped (examples, in_features)."""
         return self.linear(features).unflatten(-1, (self.n_levels - 1, 2))
 
     def _log_odds(self, logits: Tensor) -> Tensor:
@@ -128,8 +133,12 @@ class CoralHead(Head):
 
     Example:
         >>> head = CoralHead(in_features=8, n_levels=4)
-        >>> tuple(head(torch.zeros(5, 8)).shape)
+        >>> logits = head(torch.zeros(5, 8))
+        >>> tuple(logits.shape)
         (5, 3)
+        >>> head.loss(logits, torch.tensor([0, 1, 2, 3, 3])).backward()
+        >>> tuple(head.levels(logits).shape), tuple(head.probabilities_above(logits).shape)
+        ((5,), (5, 3))
     """
 
     def __init__(
@@ -142,6 +151,7 @@ class CoralHead(Head):
         self.biases = nn.Parameter(min(4.0, 40 / n_levels) * ((n_levels - 2) / 2 - tasks))
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the logits of `features`, which are shaped (examples, in_features)."""
         return self.linear(features) + self.biases
 
 
@@ -157,8 +167,12 @@ class CornHead(Head):
 
     Example:
         >>> head = CornHead(in_features=8, n_levels=4)
-        >>> tuple(head(torch.zeros(5, 8)).shape)
+        >>> logits = head(torch.zeros(5, 8))
+        >>> tuple(logits.shape)
         (5, 3)
+        >>> head.loss(logits, torch.tensor([0, 1, 2, 3, 3])).backward()
+        >>> tuple(head.levels(logits).shape), tuple(head.probabilities_above(logits).shape)
+        ((5,), (5, 3))
     """
 
     def __init__(
@@ -168,10 +182,11 @@ class CornHead(Head):
         self.linear = nn.Linear(in_features, n_levels - 1, dtype=dtype)
 
     def forward(self, features: Tensor) -> Tensor:
+        """Return the logits of `features`, which are shaped (examples, in_features)."""
         return self.linear(features)
 
     def probabilities_above(self, logits: Tensor) -> Tensor:
-        """Return P(level > k) for k = 0 … K − 2: the product of the conditional probabilities."""
+        """Return P(level > k) from `logits`: the product of the conditional probabilities."""
         return torch.sigmoid(logits).cumprod(dim=-1)
 
     def _unchecked_loss(self, logits: Tensor, levels: Tensor, weights: Tensor | None) -> Tensor:

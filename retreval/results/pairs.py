@@ -26,7 +26,8 @@ class PairResult(Printable, Mapping[str, float]):
     """What `evaluate_pairs` returns: a mapping from metric names to values that prints as a table.
 
     `threshold(name)` gives the score at which a value is reached, and `curve` every operating
-    point. `render`, `to_dict` and `flat` write it out, and `retreval.save` keeps it whole.
+    point. `render`, `to_dict` and `flat` write it out, and `retreval.save` keeps it whole. The
+    constructor and the members not named here are internal.
 
     Attributes:
         relevant_pairs: P, the number of relevant pairs.
@@ -107,10 +108,14 @@ class PairResult(Printable, Mapping[str, float]):
         raise NotComputed(f"This result holds {', '.join(self)}, but not {name!r:.80}.")
 
     def threshold(self, name: str) -> float:
-        """Return the strictest threshold that gives this metric's value, in the scores' own scale.
+        """Return the strictest threshold that gives the value of the metric `name`, as a score.
 
         It accepts the scores at or above it or, for distances, at or below it. It is infinite where
         no pair is accepted. That of "EER" is the first at or past the crossing.
+
+        >>> result = retreval.evaluate_pairs([0.9, 0.7, 0.6, 0.2], [1, 0, 1, 0], "best_F1")
+        >>> result.threshold("best_F1")
+        0.6
         """
         asked = self._as_asked(name)
         if asked not in self.thresholds:
@@ -149,11 +154,19 @@ class PairResult(Printable, Mapping[str, float]):
         return self.counts
 
     def flat(self, prefix: str = "") -> dict[str, float]:
-        """Return the values for a training logger, with `prefix` before each name."""
+        """Return the values for a training logger, with `prefix` before each name.
+
+        >>> retreval.evaluate_pairs([0.9, 0.7, 0.6, 0.2], [1, 0, 1, 0], "EER").flat("val/")
+        {'val/EER': 0.5}
+        """
         return {prefix + name: value for name, value in self.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the summary as plain data for JSON. An infinite threshold is "inf" or "-inf"."""
+        """Return the summary as plain data for JSON. An infinite threshold is "inf" or "-inf".
+
+        >>> retreval.evaluate_pairs([0.9, 0.7, 0.6, 0.2], [1, 0, 1, 0], "EER").to_dict()["metrics"]
+        {'EER': 0.5}
+        """
         return {
             "format": FORMAT,
             "metrics": dict(self),

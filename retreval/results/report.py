@@ -43,7 +43,8 @@ class Report(Printable):
     """What `compare` returns. It prints as two tables: the systems' values, and their differences.
 
     `difference` gives one pair's test. `by` shows which groups of queries a difference comes from,
-    and `changed` which single queries. `render` and `to_dict` write it out.
+    and `changed` which single queries. `render` and `to_dict` write it out. The constructor and
+    the members not named here are internal.
 
     Attributes:
         results: Each system's `Result`, by name.
@@ -79,7 +80,19 @@ class Report(Printable):
     ) -> Difference:
         """Return `system` minus `baseline` on one metric, with its interval and its test.
 
-        `direction` is "rows" or "columns". A report with only one needs none named.
+        Args:
+            metric: Its name, in any spelling.
+            system, baseline: The names of two systems.
+            direction: "rows" or "columns". A report with only one needs none named.
+
+        Returns:
+            A `Difference`.
+
+        >>> import retreval
+        >>> old = retreval.evaluate([[1, 2], [2, 1]], [[1, 0], [1, 0]], "MRR")
+        >>> new = retreval.evaluate([[2, 1], [2, 1]], [[1, 0], [1, 0]], "MRR")
+        >>> retreval.compare({"old": old, "new": new}).difference("MRR", "old", "new").mean
+        -0.25
         """
         comparison = self.comparisons[self._metric(metric), self._first.side(direction)]
         difference = comparison.difference(*self._positions(system, baseline))
@@ -154,7 +167,13 @@ class Report(Printable):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Return plain data for JSON. A direction that was not computed is None."""
+        """Return plain data for JSON. A direction that was not computed is None.
+
+        >>> import retreval
+        >>> result = retreval.evaluate([[1, 2], [2, 1]], [[1, 0], [1, 0]], "MRR")
+        >>> retreval.compare({"old": result, "new": result}).to_dict()["systems"]
+        ['old', 'new']
+        """
         metrics: dict[str, Any] = {name: dict.fromkeys(SIDES) for name in self.metrics}
         for name, metric, side, comparison in self.each_comparison():
             metrics[name][side] = self._comparison_dict(metric, comparison)
@@ -329,7 +348,7 @@ class Report(Printable):
                 cells = [column[at] for column in columns]
                 rows.append([block if at == 0 else "", f"({letters[at]}) {system}", *cells])
         caption = (
-            f"Letters name the systems that a figure beats significantly ({self.describe_test()})."
+            f"Letters name the systems that a value beats significantly ({self.describe_test()})."
         )
         header = ["direction", "system", *map(style.label, metrics, metrics.values())]
         if len(self.sides) == 1:

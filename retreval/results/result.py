@@ -97,9 +97,11 @@ class Result(Printable, Values):
 
     With both directions, `result[name]` is their mean, and `rows` and `columns` hold each one's.
     `per_query`, `to_frame` and `by` look closer. `render`, `to_dict` and `flat` write it out, and
-    `retreval.save` keeps it whole.
+    `retreval.save` keeps it whole. The constructor and the members not named here are internal.
 
     Attributes:
+        row_ids, column_ids: The queries' ids in each direction, or None.
+        signature: One line that fixes the definition of the values.
         engine: What ran, such as "numpy:count".
 
     >>> import retreval
@@ -179,7 +181,13 @@ class Result(Printable, Values):
     def per_query(self, name: str, direction: Side | None = None) -> np.ndarray:
         """Return a metric's value for each query, with NaN where a query was left out.
 
-        `direction` is "rows" or "columns". A result with only one needs none named.
+        Args:
+            name: The metric, in any spelling.
+            direction: "rows" or "columns". A result with only one needs none named.
+
+        >>> import retreval
+        >>> retreval.evaluate([[2, 1], [2, 1]], [[0, 1], [0, 0]], "MRR").per_query("MRR")
+        array([0.5, nan])
         """
         metric = find_metric(self.settings, name)
         self.require_per_query()
@@ -190,6 +198,10 @@ class Result(Printable, Values):
 
         The index holds the queries' ids, or else their positions. `direction` is "rows" or
         "columns". A result with only one needs none named.
+
+        >>> import retreval
+        >>> retreval.evaluate({"q": ["a", "b"]}, {"q": {"b": 1}}, "MRR").to_frame().to_dict()
+        {'MRR': {'q': 0.5}}
         """
         import pandas as pd
 
@@ -222,6 +234,10 @@ class Result(Printable, Values):
         Args:
             names: What the two directions are called, such as ("v2t", "t2v").
             prefix: What every key starts with, such as "val/".
+
+        >>> import retreval
+        >>> retreval.evaluate([[3, 2, 1]], [[0, 1, 0]], "MRR").flat(prefix="val/")
+        {'val/rows/MRR': 0.5}
         """
         labels = direction_names(names)
         return {
@@ -231,7 +247,12 @@ class Result(Printable, Values):
         }
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the summary as plain data for JSON. A direction that was not computed is None."""
+        """Return the summary as plain data for JSON. A direction that was not computed is None.
+
+        >>> import retreval
+        >>> retreval.evaluate([[3, 2, 1]], [[0, 1, 0]], "MRR").to_dict()["metrics"]
+        {'MRR': {'rows': 0.5, 'columns': None, 'mean': 0.5}}
+        """
 
         def by_side(read: Callable[[Direction], object]) -> dict[str, Any]:
             directions = self.directions
