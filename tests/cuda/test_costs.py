@@ -11,6 +11,7 @@ pytestmark = pytest.mark.slow
 
 SCALE = 0.25
 WORK = ["EPIC", "EPIC, dense grades", "top ten", "retriever", "retriever, MRR", "one set", "top_k"]
+BASE_OPERATIONS = {"count": 34, "sort": 160}
 EXTRA_OPERATIONS = 15  # for each metric and direction
 
 
@@ -62,7 +63,8 @@ def test_the_count_kernels_bytes_on_a_retriever(build_folder):
 @pytest.mark.parametrize("kernel", ["count", "sort"])
 @pytest.mark.parametrize("protocol", ["image-text", "metric-learning", "reid", "oxford", "trec"])
 def test_other_protocols_add_few_operations_and_wait_at_most_twice(costs, kernel, protocol):
-    epic, counts = costs["EPIC"][kernel], costs["protocols"][protocol]
+    counts = costs["protocols"][protocol]
+    allowed = BASE_OPERATIONS[kernel] + EXTRA_OPERATIONS * counts["values"]
 
-    assert counts[kernel]["operations"] <= epic["operations"] + EXTRA_OPERATIONS * counts["values"]
+    assert counts[kernel]["operations"] <= allowed
     assert counts[kernel]["waits"] <= 2
