@@ -28,8 +28,8 @@ METHODS = {
     "ordinal.CornHead": HEAD,
     "ordinal.NiuHead": HEAD,
     "ordinal.OrdinalRegressor": "fit predict predict_proba expected_level score save load",
-    "training.EmbeddingMetrics": "update compute",
-    "training.ScoreMetrics": "update compute",
+    "training.EmbeddingMetrics": "update compute result",
+    "training.ScoreMetrics": "update compute result",
 }
 # Users get these from a function or a from_ method, and never call the constructor.
 NOT_CONSTRUCTED = ["InputError", "PairResult", "Relevance", "Report", "Result", "Run"]

@@ -24,6 +24,9 @@ _BYTES_PER_CELL = 16
 class BlockScores(Scores):
     """A score matrix that a function computes block by block, and that is never held whole.
 
+    Pass it to `evaluate`, `evaluate_pairs`, `top_k` or `explain` as the scores. It has `shape`,
+    `row_ids` and `column_ids`. Its methods and other attributes are internal.
+
     Args:
         function: Takes a slice of rows and a slice of columns, and returns that block as an array
             of numpy, torch or cupy. It is called on the caller's thread, and first for one cell,

@@ -25,13 +25,16 @@ from .vectors import Vectors
 class Embeddings(Scores):
     """The similarities of `queries` to `items`, which are never held as a whole matrix.
 
-    Equal vectors get exactly equal scores.
+    Pass it to `evaluate`, `evaluate_pairs`, `top_k` or `explain` as the scores. Equal vectors get
+    exactly equal scores. It has `shape`, `row_ids` and `column_ids`. Its methods and other
+    attributes are internal.
 
     Args:
         queries: (count, dimensions), as an array of numpy, torch or cupy, or a data frame.
             Under "dot" and "cosine", also a sparse matrix of scipy or torch. Under "maxsim", a
             list of (tokens, dimensions) arrays, or one 3-D array that is padded with zeros.
-        items: Likewise. By default, the queries are searched against themselves.
+        items: Likewise. By default, the queries are searched against each other, and `evaluate`
+            does not rank a query against itself.
         similarity: "cosine" (the default), "dot", "maxsim", "euclidean" or "hamming". "maxsim" sums
             each query token's greatest dot product with one of the item's. "hamming" takes
             booleans, 0/1 or ±1. Under the last two the nearest item ranks first, and a score is

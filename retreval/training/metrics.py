@@ -199,6 +199,8 @@ class ScoreMetrics(Accumulating):
     A (queries, items) batch is scored at once, and only its per-query values are kept. Flat
     batches are kept whole, as are all batches if the columns are ranked or curves are wanted.
 
+    Call `update` for each batch, then `compute` or `result`, and then `reset`.
+
     Args:
         metrics: As in `evaluate`. By default, the protocol's.
         **options: Other keywords of `evaluate`, or of `torchmetrics.Metric`, with their defaults.
@@ -209,6 +211,8 @@ class ScoreMetrics(Accumulating):
         >>> metric.update([[0.9, 0.5]], [[1, 0]])
         >>> metric.compute()
         {'MRR': tensor(0.7500, dtype=torch.float64)}
+        >>> metric.result().per_query("MRR").tolist()
+        [0.5, 1.0]
     """
 
     def __init__(self, metrics: str | Iterable[str | Metric] | None = None, **options: Any) -> None:
@@ -352,7 +356,8 @@ class ScoreMetrics(Accumulating):
 class EmbeddingMetrics(Accumulating):
     """`evaluate`, on embeddings that arrive in batches, as a `torchmetrics.Metric`.
 
-    Each query is ranked against the items of all batches.
+    Each query is ranked against the items of all batches. Call `update` for each batch, then
+    `compute` or `result`, and then `reset`.
 
     Args:
         metrics: As in `evaluate`. By default, the protocol's.
@@ -366,6 +371,8 @@ class EmbeddingMetrics(Accumulating):
         >>> metric.update([[0.9, 0.1], [0.1, 0.9]], labels=[7, 3])
         >>> metric.compute()
         {'P@1': tensor(1., dtype=torch.float64)}
+        >>> metric.result()["P@1"]
+        1.0
     """
 
     def __init__(
