@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from ..backends.arrays import to_numpy
 from ..choices import Accept, BackendName, KernelName
-from ..errors import InputError, option
+from ..errors import InputError, option, refusal
 from ..inputs.align import Inputs, ScoresLike, without_relevance
-from ..inputs.checks import check_ranked
+from ..inputs.checks import check_ranked, check_trials
 from ..inputs.flat import trial_indexes
 from ..inputs.ids import Ids, Loaded
 from ..inputs.ignore import cells_of, id_pairs_of, without_pairs
@@ -21,7 +21,13 @@ from ..inputs.relevance import RelevanceLike, Shaped
 from ..inputs.run import Run
 from ..inputs.scores import Scores
 from ..inputs.self_matches import self_pairs
-from ..metrics.pairs import PairCounts, PairMetric, parse_pair_metrics, usual_pair_metrics
+from ..metrics.pairs import (
+    PairCounts,
+    PairMetric,
+    micro_area_under_roc,
+    parse_pair_metrics,
+    usual_pair_metrics,
+)
 from ..ranking.engine import Engine
 from ..ranking.probes import PairSource
 from ..results.pairs import PairResult, pair_signature
@@ -231,9 +237,27 @@ def measure_pairs(task: PairJob, sharing: Sharing[Any]) -> PairResult:
         relevant=relevant,
         others=sum(others) if task.lists_all else None,
     )
+    _check_counts(task, counts)
     metrics = task.metrics or usual_pair_metrics(counts.others)
     signature = pair_signature(metrics, settings, pairs.is_unordered)
     return PairResult.measured(metrics, counts, are_distances, signature, engines[0])
+
+
+def _check_counts(task: PairJob, counts: PairCounts) -> None:
+    """Run the checks that need all pairs to be counted."""
+    inputs = task.job.inputs
+    if counts.others == 0 and task.metrics is None and "no-non-relevant" not in inputs.accepted:
+        raise refusal(
+            "no-non-relevant",
+            "Every pair is relevant, so any scores would be perfect. Give the pairs that do not "
+            "match the label 0.",
+        )
+    # Under `indexes`, the other pairs may be mined negatives, which do outscore the matches.
+    is_flat = inputs.item_counts is not None and len(inputs.item_counts) == 1
+    is_list_of_trials = is_flat or isinstance(inputs.given, Run)
+    if is_list_of_trials and counts.others and "lower_is_better" in inputs.unstated:
+        area = micro_area_under_roc(counts).value
+        check_trials(area, counts.relevant, counts.others, float(counts.thresholds.min(initial=0)))
 
 
 def _distinct(parts: list[np.ndarray], lower_is_better: bool) -> tuple[np.ndarray, np.ndarray]:

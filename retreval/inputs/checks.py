@@ -6,6 +6,7 @@ check in `accept`. Those that judge scores look at a sample, and only at input t
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -22,7 +23,7 @@ from .label_values import Labels
 from .run import Run, RunScores
 from .scores import Matrix, Row, Scores
 
-_NO_LABEL = (-1, "-1", "")
+_NO_LABEL = (-1, "-1", b"-1", "", " ", b"")
 _PADDING_GRADE = -100
 _FEWEST_SELF_MATCHES = 8
 _NEIGHBOURS_COMPARED = 5
@@ -36,6 +37,9 @@ _MOST_LISTED_DOCUMENTS = 20_000
 # A matrix holds distances if its ranking is this far below chance, whose AUC is 0.5.
 _MEAN_AUC_OF_DISTANCES, _SHARE_BELOW_CHANCE = 0.35, 0.8
 _FEWEST_QUERIES_FOR_AUC, _FEWEST_ITEMS_FOR_AUC, _ITEMS_FOR_AUC = 20, 200, 512
+_CHANCE_OF_A_FALSE_REFUSAL = 0.005
+_ROUNDING = 1e-3  # of the largest score, in half precision
+_HIGHEST_RATING = 10
 
 _PASS_CAMERAS = Hint(
     "Relevance.from_labels(ids, item_ids, cameras=(query_cameras, item_cameras))",
@@ -415,7 +419,7 @@ def _check_sample(inputs: Inputs, settings: Settings, sample: Sequence[np.ndarra
         return
     axis = _sampled_axis(inputs, settings)
     queries = inputs.sampled_queries(axis)
-    is_matrix = isinstance(inputs.given, Matrix)
+    is_matrix = isinstance(inputs.given, Scores) and isinstance(inputs.given.plain, Matrix)
     with np.errstate(all="ignore"):
         if is_matrix and len(sample) == 2 and "item-numbers" not in inputs.accepted:
             _check_item_numbers(scores=sample[0], grades=sample[1])
@@ -442,9 +446,14 @@ def _check_item_numbers(scores: np.ndarray, grades: np.ndarray) -> None:
 
 
 def _are_item_numbers(rows: np.ndarray) -> bool:
-    """Whether these are whole numbers, mostly distinct in a row and too large to be ranks."""
+    """Whether these are whole numbers, mostly distinct in a row, but no ratings or counts."""
     length = rows.shape[1]
-    if length < 2 or rows.dtype == bool or 2 * np.count_nonzero(rows > length) <= rows.size:
+    if length < 2 or rows.dtype == bool:
+        return False
+    if 2 * np.count_nonzero(rows > max(length, _HIGHEST_RATING)) <= rows.size:
+        return False
+    # Item numbers spread evenly, where counts of plays or views have a long tail.
+    if rows.max() > 10 * np.median(rows):
         return False
     ordered = np.sort(rows, axis=1)
     repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != -1)  # −1 is no item
@@ -455,16 +464,19 @@ def _check_distances(
     inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
 ) -> None:
     """Refuse scores that are never negative, and rank the relevant items far below chance."""
-    matrix = inputs.given
+    assert isinstance(inputs.given, Scores)
+    matrix = inputs.given.plain
     assert isinstance(matrix, Matrix)
     length = matrix.shape[1 - axis]
     if queries.size < _FEWEST_QUERIES_FOR_AUC or length < _FEWEST_ITEMS_FOR_AUC:
         return
-    if not sample[0].min() >= 0:
+    # 1 − cosine and |x|² − 2xy + |y|² may round to just below 0.
+    lowest = float(sample[0].min())
+    if not (lowest >= 0 or lowest >= -_ROUNDING * float(np.median(sample[0][0]))):
         return
 
     areas: list[float] = []
-    relevant_lists = set()
+    areas_by_list: dict[tuple[int, ...], list[float]] = {}
     for at, query in enumerate(queries):
         scores = sample[0][at]
         if scores.size < length:
@@ -483,23 +495,51 @@ def _check_distances(
         if area is None:
             continue
         areas.append(area)
-        relevant_lists.add(relevant.tobytes())
+        areas_by_list.setdefault(tuple(relevant[:_ITEMS_FOR_AUC].tolist()), []).append(area)
         if sum(area >= 0.5 for area in areas) > (1 - _SHARE_BELOW_CHANCE) * queries.size:
             return
 
     # Mined negatives beat their positive too, which then stands in one column throughout.
-    if len(areas) < _FEWEST_QUERIES_FOR_AUC or len(relevant_lists) == 1:
+    if len(areas) < _FEWEST_QUERIES_FOR_AUC or len(areas_by_list) == 1:
         return
-    below_chance = np.mean(np.array(areas) < 0.5)
-    if np.mean(areas) < _MEAN_AUC_OF_DISTANCES and below_chance >= _SHARE_BELOW_CHANCE:
-        raise InputError(
-            "No score is negative, and the relevant items rank far below chance (a mean AUC of "
-            f"{np.mean(areas):.2f}), so the scores look like distances. Pass ",
-            option("lower_is_better", True),
-            " if they are, or ",
-            option("lower_is_better", False),
-            " if the highest score is the best.",
-        )
+    if np.mean(np.array(areas) < 0.5) < _SHARE_BELOW_CHANCE:
+        return
+    # Queries that want the same item are one witness: an untrained model may just dislike it.
+    mean_area = float(np.mean([np.mean(alike) for alike in areas_by_list.values()]))
+    if mean_area < _highest_auc_of_distances(len(set().union(*areas_by_list))):
+        raise _distances_error(mean_area, is_rescored=inputs.given.rescoring is not None)
+
+
+def _highest_auc_of_distances(relevant_items: int) -> float:
+    """Return the mean AUC that chance hardly ever stays below, with so many distinct items."""
+    if relevant_items >= _FEWEST_QUERIES_FOR_AUC:
+        return _MEAN_AUC_OF_DISTANCES
+    # n uniform numbers sum to less than s with a chance of at most sⁿ / n!.
+    total = (_CHANCE_OF_A_FALSE_REFUSAL * math.factorial(relevant_items)) ** (1 / relevant_items)
+    return total / relevant_items
+
+
+def check_trials(area: float, relevant: int, others: int, lowest_score: float) -> None:
+    """Refuse a list of trials that looks like distances, by the AUC of all its pairs."""
+    if min(relevant, others) < _FEWEST_QUERIES_FOR_AUC or lowest_score < -_ROUNDING:
+        return
+    deviation_by_chance = math.sqrt((relevant + others + 1) / (12 * relevant * others))
+    if area < min(_MEAN_AUC_OF_DISTANCES, 0.5 - 3 * deviation_by_chance):
+        raise _distances_error(area)
+
+
+def _distances_error(area: float, is_rescored: bool = False) -> InputError:
+    if is_rescored:
+        remedy: list[Part] = ["If they are, turn them into similarities before re-scoring. Pass "]
+    else:
+        remedy = ["Pass ", option("lower_is_better", True), " if they are, or "]
+    return InputError(
+        "No score is negative, and the relevant items rank far below chance (a mean AUC of "
+        f"{area:.2f}), so the scores look like distances. ",
+        *remedy,
+        option("lower_is_better", False),
+        " if the highest score is the best.",
+    )
 
 
 def _area_under_roc(scores: np.ndarray, relevant: np.ndarray, removed: np.ndarray) -> float | None:
@@ -658,8 +698,7 @@ def _top_of_symmetric_rows(
     usable = np.flatnonzero((places >= 0) & (places < rows.shape[1]))
     corner = rows[usable[:, None], places[usable]].astype(np.float64)
     # Labels of one set also serve paired images and texts, whose scores are not symmetric.
-    tolerance = 1e-3 * np.abs(corner[np.isfinite(corner)]).max(initial=0)
-    if (np.abs(corner - corner.T) > tolerance).any():
+    if (np.abs(corner - corner.T) > _tolerance(corner)).any():
         return selves
     if np.unique(corner).size <= 2:  # such as np.eye, which no model gives
         return selves
@@ -668,6 +707,15 @@ def _top_of_symmetric_rows(
     highest = usable[np.count_nonzero(as_good, axis=1) == 1]
     selves[highest] = places[highest]
     return selves
+
+
+def _tolerance(scores: np.ndarray) -> float:
+    """Return how far two of these scores may differ by rounding alone."""
+    finite = scores[np.isfinite(scores)]
+    if not finite.size:
+        return 0.0
+    # Some models put every cosine near 1, and their real differences are then small too.
+    return float(min(_ROUNDING * np.abs(finite).max(), 10 * _ROUNDING * np.ptp(finite)))
 
 
 def _returns_itself(inputs: Inputs, run: Run, queries: np.ndarray) -> np.ndarray:
@@ -705,9 +753,8 @@ def _returns_itself(inputs: Inputs, run: Run, queries: np.ndarray) -> np.ndarray
         for entry in np.argsort(-scores)[1 : 1 + _NEIGHBOURS_COMPARED]:
             if items[entry] in row_of:
                 others, other_scores = listed(row_of[items[entry]])
-                are_alike += list(
-                    np.isclose(other_scores[others == names[query]], scores[entry], 1e-3)
-                )
+                gaps = np.abs(other_scores[others == names[query]] - scores[entry])
+                are_alike += list(gaps <= _tolerance(scores))
     is_symmetric = 2 * sum(are_alike) > len(are_alike)
     is_nearly_always_first = is_first.mean() >= _SHARE_WITHOUT_EVIDENCE
     if is_symmetric or (not are_alike and is_nearly_always_first):

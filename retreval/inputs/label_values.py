@@ -43,11 +43,12 @@ class Labels:
     @cached_property
     def look_alikes(self) -> tuple[Any, Any] | None:
         """Two labels that differ only in letter case, leading zeros or spaces around them."""
-        if not any(isinstance(name, str) for name in self.names):
+        if not any(isinstance(name, str | bytes) for name in self.names):
             return None
         spellings: dict[str, Any] = {}
         for name in self.names:
-            folded = str(name).strip().casefold()
+            text = name.decode("latin-1") if isinstance(name, bytes) else str(name)
+            folded = text.strip().casefold()
             if folded.isdecimal():
                 folded = folded.lstrip("0") or "0"
             if folded in spellings:

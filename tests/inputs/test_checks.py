@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 import retreval
 from retreval import Embeddings, InputError, Relevance, Run, evaluate, top_k
-from retreval.rescore import dual_softmax
+from retreval.rescore import csls, dual_softmax
 
 
 def value(scores, relevance, metric, **options):
@@ -112,6 +112,60 @@ def test_distances_are_found_by_id_too():
         evaluate(frame.iloc[::-1, ::-1], qrels, "mAP")
 
 
+def test_distances_that_round_to_just_below_zero_are_found():
+    vectors, labels = clustered(np.random.default_rng(0))
+    distances = cdist(*vectors, "cosine")
+    distances[:, 5] = -1e-7
+
+    with pytest.raises(InputError, match="lower_is_better=True"):
+        evaluate(distances, Relevance.from_labels(*labels), "mAP")
+
+
+@pytest.mark.parametrize("rescore", [csls, lambda scores: dual_softmax(scores, 1)])
+def test_distances_are_found_under_a_rescoring(rescore):
+    vectors, labels = clustered(np.random.default_rng(0))
+    inputs = (rescore(cdist(*vectors)), Relevance.from_labels(*labels), "mAP")
+
+    with pytest.raises(InputError, match="into similarities before re-scoring"):
+        evaluate(*inputs)
+    assert value(*inputs, lower_is_better=False) < 0.1
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_trials_of_distances_are_refused_until_their_order_is_stated(as_table):
+    distances, labels = np.arange(60.0) % 30 + np.repeat([0, 30], 30), np.repeat([1, 0], 30)
+    table = pd.DataFrame({"query": range(60), "item": "a", "score": distances, "label": labels})
+    inputs = (table, table) if as_table else (distances, labels)
+
+    with pytest.raises(InputError, match="lower_is_better=True"):
+        retreval.evaluate_pairs(*inputs)
+    assert retreval.evaluate_pairs(*inputs, lower_is_better=True)["EER"] == 0
+    assert retreval.evaluate_pairs(*inputs, lower_is_better=False)["EER"] == 1
+
+
+def test_trials_that_all_match_are_refused():
+    inputs = ([0.9, 0.2, 0.4], [2, 1, 1])
+
+    with pytest.raises(InputError, match="Every pair is relevant"):
+        retreval.evaluate_pairs(*inputs)
+    assert retreval.evaluate_pairs(*inputs, accept="no-non-relevant")["micro_AP"] == 1
+
+
+def test_an_untrained_model_may_dislike_the_few_items_that_most_queries_want():
+    scores = np.tile(np.arange(300.0), (40, 1))
+    wanted = np.array([10] * 35 + [20, 100, 150, 200, 250])
+
+    expected = np.mean(1 / (300 - wanted))
+    assert value(scores, Relevance.from_lists(wanted, 300), "MRR") == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda scores: top_k(scores, 30)])
+def test_paired_scores_that_are_all_near_one_are_not_taken_for_one_set(form):
+    scores = 0.999 + 0.0005 * (np.eye(30) + np.random.default_rng(0).random((30, 30)))
+
+    assert value(form(scores), Relevance.from_labels(np.arange(30) % 5), "P@1") == 1
+
+
 def test_mined_negatives_that_beat_their_positive_pass():
     scores = np.random.default_rng(0).random((50, 300)) + 1
     scores[:, 0] = 0.5
@@ -158,7 +212,9 @@ def test_reid_needs_a_camera_rule(ignore):
     [
         ([-1, -1, 0, 1], "no-label"),
         (["", "", "a", "b"], "no-label"),
+        ([" ", " ", "a", "b"], "no-label"),
         (["Cat", "Cat", "cat", "dog"], "similar-labels"),
+        ([b"Cat", b"Cat", b"cat", b"dog"], "similar-labels"),
         (["007", "007", "7", "8"], "similar-labels"),
         (["cat ", "cat ", "cat", "dog"], "similar-labels"),
         ([7, 7, "7", "8"], "similar-labels"),
@@ -213,6 +269,9 @@ def test_item_numbers_are_refused_but_play_counts_pass():
         evaluate(found, true, "recall@10")
     assert value(rng.random((30, 10)), plays, "recall@10") == 1
     assert value(plays, plays, "nDCG") == pytest.approx(1)
+    views = rng.lognormal(8, 2, (30, 10)).round()
+    assert value(2 * views, views, "nDCG") == pytest.approx(1)
+    assert value([[20, 10, 30]], [[5, 4, 6]], "nDCG") == pytest.approx(1)
 
 
 def test_bare_names_are_refused_on_epic(shared_data):
