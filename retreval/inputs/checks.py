@@ -395,8 +395,13 @@ def refuse_unknown_self(protocol: str, shape: tuple[int, int]) -> None:
 
 
 def _sampled_axis(inputs: Inputs, settings: Settings) -> int:
-    is_matrix = isinstance(inputs.given, Scores) and isinstance(inputs.given.plain, Matrix)
-    return SIDES.index(settings.directions[0]) if is_matrix else 0
+    given, axis = inputs.given, SIDES.index(settings.directions[0])
+    if isinstance(given, Run):
+        return 0
+    if isinstance(given.plain, Matrix):
+        return axis
+    # Vectors are looked up by row, unless the queries are columns and most rows cannot be one.
+    return axis if given.shape[0] > given.shape[1] and given.plain.similarity != "hamming" else 0
 
 
 def _take_sample(inputs: Inputs, settings: Settings) -> list[Array]:
@@ -652,10 +657,21 @@ def _sample_selves(inputs: Inputs, axis: int, queries: np.ndarray) -> list[Array
     rows = inputs.place_in_given(axis, queries)
     if isinstance(source, Matrix):
         return [sampled_rows(source, axis, rows)]
+    if axis == 1:
+        return _find_columns_in_rows(source, rows)
     places = None
     if source.similarity == "hamming":
         places = np.maximum(_expected_places(inputs, 0, rows), 0)
     return list(source.find_in_items(rows, places) or ())
+
+
+def _find_columns_in_rows(vectors: Scores, columns: np.ndarray) -> list[Array]:
+    """Return a row for each of these columns, and whether it equals that column and no other."""
+    equal_rows, equal_columns = vectors.equal_pairs()
+    row_of = np.full(vectors.shape[1], -1)
+    row_of[equal_columns] = equal_rows
+    rows = row_of[columns]
+    return [rows, (rows >= 0) & (np.count_nonzero(rows[:, None] == rows, axis=1) == 1)]
 
 
 def _selves_found(
@@ -663,7 +679,7 @@ def _selves_found(
 ) -> np.ndarray:
     """Return the item that each of these queries seems to be, in the given scores, or −1.
 
-    For embeddings, the queries must be rows. For a run, the item is the query's own row.
+    For a run, the item is the query's own row.
     """
     given = inputs.given
     places = inputs.place_in_given(axis, queries)

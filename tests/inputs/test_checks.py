@@ -166,6 +166,17 @@ def test_paired_scores_that_are_all_near_one_are_not_taken_for_one_set(form):
     assert value(form(scores), Relevance.from_labels(np.arange(30) % 5), "P@1") == 1
 
 
+def test_queries_that_are_columns_are_found_among_the_rows():
+    points = np.array([[group * 100.0, step] for group in range(20) for step in (0, 1, 3)])
+    scores = Embeddings(points, points[::3], "euclidean")
+    relevance = Relevance.from_labels(np.arange(60) // 3, np.arange(20))
+
+    with pytest.raises(InputError, match="exclude_self=True"):
+        evaluate(scores, relevance, "P@3", direction="columns")
+    stated = value(scores, relevance, "P@3", direction="columns", exclude_self=True)
+    assert stated == pytest.approx(2 / 3)
+
+
 def test_mined_negatives_that_beat_their_positive_pass():
     scores = np.random.default_rng(0).random((50, 300)) + 1
     scores[:, 0] = 0.5
