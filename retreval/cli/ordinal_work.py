@@ -17,7 +17,8 @@ import numpy as np
 
 from ..backends import choose_backend
 from ..errors import InputError, first_true, some, warn
-from ..io.tables import Table, read_table
+from ..io.formats import read_table
+from ..io.tables import Table
 from ..io.text import is_number
 from ..io.writing import replacing
 from ..ordinal.columns import Column, Kind, Texts, as_number, is_missing, read_all, read_texts

@@ -45,7 +45,7 @@ class Annotations(NamedTuple):
 
 def _read(folder: str | os.PathLike[str], name: str, *required: str) -> Table:
     """Return one of the two annotation files."""
-    from ..io.tables import read_table  # which loads pyarrow
+    from ..io.formats import read_table  # which loads pyarrow
 
     path = Path(folder, name).expanduser()
     if not path.is_file():

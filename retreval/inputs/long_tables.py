@@ -391,8 +391,11 @@ def arrow_texts(texts: Sequence[str]) -> Any:
     """Return texts as a pyarrow array, without importing pandas."""
     import pyarrow as pa
 
-    encoded = [text.encode(errors="backslashreplace") for text in texts]
-    bounds = bounds_of(np.fromiter(map(len, encoded), np.int64, len(encoded)))
-    return pa.LargeStringArray.from_buffers(
-        len(encoded), pa.py_buffer(bounds), pa.py_buffer(b"".join(encoded))
+    joined = "".join(texts)
+    # In ASCII a character is a byte, so no text needs encoding by itself to find its length.
+    sized = (
+        texts if joined.isascii() else (text.encode(errors="backslashreplace") for text in texts)
     )
+    bounds = bounds_of(np.fromiter(map(len, sized), np.int64, len(texts)))
+    data = pa.py_buffer(joined.encode(errors="backslashreplace"))
+    return pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(bounds), data)

@@ -48,6 +48,9 @@ class Run:
 
     Build one with a `from_` method, `retreval.top_k` or `retreval.load`. Ids are compared as text.
 
+    It has `indices`, `scores`, `query_ids`, `item_ids`, `rerank` and `to_dict`. The constructor and
+    the other members are internal.
+
     A query that lists an id twice is refused, unless `repeats` says what is meant. "best" scores
     the id by its best entry, so that ranks count documents. "keep" also lets each other entry hold
     its rank as a miss, under the id followed by "~2", "~3" and so on.

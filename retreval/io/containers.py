@@ -1,8 +1,11 @@
-"""Choosing one array from what a file holds: arrays, tables, and dicts and lists of them."""
+"""Dicts and lists in files: choosing one array from them by a key, and reading those of JSON."""
 
 from __future__ import annotations
 
+import json
 import math
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,9 +14,10 @@ import numpy as np
 from ..backends.arrays import is_scipy_sparse
 from ..errors import InputError, some
 from ..inputs.ids import Loaded
-from .files import check_size
+from .files import Reading, check_size
 
 SUBMISSION_KEYS = ("sim_mat", "vis_ids", "txt_ids")
+MAX_JSON_CHARACTERS = 2**30
 
 _SCALARS = frozenset({bool, int, float, str, bytes})
 
@@ -198,3 +202,53 @@ def _submission(scores: Any, clip_ids: np.ndarray, sentence_ids: np.ndarray) -> 
             "txt_ids; transpose it if they are swapped."
         )
     return Loaded(scores, as_ids(clip_ids), as_ids(sentence_ids))
+
+
+def read_json(path: str, key: str | None, reading: Reading) -> tuple[Any, str | None]:
+    """Return what a JSON file holds under `key`, and the rest of the key. Lines make a list."""
+    from .text import read_text
+
+    pieces, length = [], 0
+    for piece in read_text(path, reading, MAX_JSON_CHARACTERS):
+        pieces.append(piece)
+        length += len(piece)
+        if length > MAX_JSON_CHARACTERS:
+            raise InputError(
+                f"{path} is over the limit for JSON, {MAX_JSON_CHARACTERS >> 20} MiB. Save it as a "
+                "TREC file or as Parquet."
+            )
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        """A key that is repeated would lose its first value without a word."""
+        if len(merged := dict(pairs)) < len(pairs):
+            twice = Counter(name for name, _ in pairs).most_common(1)[0][0]
+            raise InputError(f"{path} lists the key {twice[:60]!r} twice in one object. Keep one.")
+        return merged
+
+    text, decoder = "".join(pieces), json.JSONDecoder(object_pairs_hook=without_repeats)
+    values, end, next_value = [], 0, re.compile(r"\S")
+    try:
+        while start := next_value.search(text, end):
+            value, end = decoder.raw_decode(text, start.start())
+            values.append(value)
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid JSON ({str(error)[:200]}). It may be truncated or damaged: copy "
+            "or save it again."
+        ) from error
+    has_lines = len(values) != 1 or re.search(r"\.(jsonl|ndjson)(\.gz)?$", path.lower())
+    return _under_key(path, values if has_lines else values[0], key)
+
+
+def _under_key(path: str, content: Any, key: str | None) -> tuple[Any, str | None]:
+    """Follow a key such as "default/test" as far as there are objects. Return the rest too."""
+    while key and isinstance(content, dict):
+        name, _, key = (key, "", "") if key in content else key.partition("/")
+        if name not in content:
+            raise InputError(
+                f"{path} has no key {name!r}. It has {some((held[:40] for held in content), 20)}."
+            )
+        content = content[name]
+    return content, key or None

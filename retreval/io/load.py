@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..choices import FILE_KINDS, Accept, FileKind, RepeatRule
-from ..errors import InputError, Part, accepted_checks, check_choice
+from ..errors import InputError, Part, accepted_checks, check_choice, some
 from ..inputs.ids import Loaded
-from ..inputs.relevance import Relevance
-from ..inputs.run import Run, checked_repeats
+from ..inputs.relevance import Relevance, qrels_of
+from ..inputs.run import Run, checked_repeats, run_of_dict
 from ..results.pairs import PairResult
 from ..results.result import Result
 from . import arrays
-from .containers import choose
-from .decoding import read_json
+from .containers import choose, read_json
 from .epic import read_submission
 from .files import TEXT, Reading, Wanted, blaming_the_file, format_of, option_for, split_key
 from .pickles import read_pickle
 from .results import is_ours, read_result
 
 if TYPE_CHECKING:
-    from .grid import Grid
+    from .formats import TypedTable
     from .runs import PairReader
-    from .tables import Table
+    from .text import Sheet
 
 _ARRAY_READERS = {
     ".npy": arrays.read_npy,
@@ -143,6 +144,10 @@ def load_as(path: str | os.PathLike[str], wanted: Wanted, reading: Reading) -> A
         return _load_parquet(file, key, wanted, reading)
     if file_format == ".json":
         return _load_json(file, key, wanted, reading)
+    if reading.columns and not reading.columns_are_shared:
+        raise InputError(
+            option_for(file, "columns"), f" is for a table of pairs, but {file} holds arrays."
+        )
     with blaming_the_file(file):
         if file_format in (".mat", ".h5"):
             return choose(arrays.read_isolated(file, file_format, key), None, file)
@@ -159,27 +164,28 @@ def lists_pairs(path: str, reading: Reading) -> bool:
     file_format = format_of(file)
     if file_format not in (TEXT, ".xlsx"):
         return file_format == ".json" or (file_format == ".parquet" and key is None)
-    from .runs import layout_of_grid
+    from .runs import layout_of_sheet
 
-    grid, key = _grid(file, file_format, key, reading)
-    return key is None and layout_of_grid(grid, Wanted("qrels")) is not None
+    sheet, key = _open_sheet(file, file_format, key, reading)
+    return key is None and layout_of_sheet(sheet, Wanted("qrels")) is not None
 
 
 # The readers of tables are imported on use, since pyarrow takes longer to load than a small score.
 
 
-def _grid(
+def _open_sheet(
     file: str, file_format: str, key: str | None, reading: Reading
-) -> tuple[Grid, str | None]:
+) -> tuple[Sheet, str | None]:
     """Return the table in a text or Excel file, and what is left of the key: a column's name."""
-    from .grid import Grid
-    from .runs import count_known_names
-    from .tables import count_among, read_workbook
+    from . import formats, runs, tables
     from .text import Sheet
 
-    sheet, key = read_workbook(file, key, reading) if file_format == ".xlsx" else (None, key)
-    count_known = count_known_names(reading) if key is None else count_among([key])
-    return Grid(sheet or Sheet(file, reading), count_known), key
+    texts = None
+    if file_format == ".xlsx":
+        texts, key = formats.read_workbook(file, key, reading)
+        reading = replace(reading, separator=",")
+    count_known = runs.count_known_names(reading) if key is None else tables.count_among([key])
+    return Sheet(file, reading, count_known, texts), key
 
 
 def _load_sheet(
@@ -187,59 +193,77 @@ def _load_sheet(
 ) -> Loaded | Run | Relevance:
     """Return the pairs, the labels or the matrix in a text or Excel file."""
     from . import matrices, runs
+    from .text import Sheet
 
-    grid, key = _grid(file, file_format, key, reading)
+    sheet, key = _open_sheet(file, file_format, key, reading)
     is_labels = key is not None or wanted.kind == "labels"
     if not is_labels and wanted.kind not in ("array", "result"):
-        has_labels = wanted.kind is None and not reading.columns and not grid.has_known_header
-        has_labels = has_labels and matrices.label_column(grid.sample[0].tolist()) is not None
-        if not has_labels and (layout := runs.layout_of_grid(grid, wanted)) is not None:
-            return runs.PairReader(file, layout, reading, wanted).read_grid(grid)
-    grid = matrices.keeping_phrases(grid)
-    if is_labels or (matrices.holds_labels(grid) and wanted.kind != "array"):
-        return matrices.read_labels(grid, key)
-    matrix = matrices.read_matrix(grid)
+        has_labels = wanted.kind is None and not reading.columns and not sheet.has_known_header
+        has_labels = has_labels and matrices.label_column(sheet.sample[0].tolist()) is not None
+        if not has_labels and (layout := runs.layout_of_sheet(sheet, wanted)) is not None:
+            return runs.PairReader(file, layout, reading, wanted).read_sheet(sheet)
+    if matrices.has_phrases(sheet):
+        sheet = Sheet(file, replace(reading, separator="\t"), lambda row: 0)
+    if is_labels or (matrices.holds_labels(sheet) and wanted.kind != "array"):
+        return matrices.read_labels(sheet, key)
+    matrix = matrices.read_matrix(sheet)
     return Loaded(matrix.values[:, 0], matrix.row_ids) if matrix.values.shape[1] == 1 else matrix
 
 
 def _load_parquet(file: str, key: str | None, wanted: Wanted, reading: Reading) -> Any:
-    from . import tables
+    from . import formats, tables
 
-    names = tables.parquet_names(file)
+    names = formats.parquet_names(file)
     reader = _pair_reader(file, names, key, wanted, reading)
     if reader is not None:
-        chosen = [names[at] for at in reader.positions]
-        columns = tables.read_parquet(file, chosen).select(chosen).replace_schema_metadata()
-        return reader.read_table(tables.table_of_arrow(file, columns))
+        return reader.read_table(formats.read_parquet_at(file, names, reader.positions))
     needed = None
     if key is not None:
         key = names[tables.position_among(names, key, file)]
         needed = [name for name in names if name in (key, names[0]) or name.lower() == "id"]
-    table = tables.table_of_arrow(file, tables.read_parquet(file, needed))
-    return _array_of_table(table, key, wanted, reading)
+    return _array_of_table(formats.read_parquet(file, needed), key, wanted, reading)
 
 
 def _load_json(file: str, key: str | None, wanted: Wanted, reading: Reading) -> Any:
     content, key = read_json(file, key, reading)
     if isinstance(content, dict) and (wanted.kind == "result" or is_ours(content)):
         return read_result(file, content)
-    from . import runs, tables
-
     content = _merged_lines(content)
     if isinstance(content, dict) and wanted.kind == "labels":
         with blaming_the_file(file):
             labels = choose(list(content.values()), None, file).values
         return Loaded(labels, np.array(list(content), object))
     if isinstance(content, dict):
-        return runs.pairs_of_dict(file, content, reading, wanted)
+        return _pairs_of_dict(file, content, reading, wanted)
     if not isinstance(content, list) or not any(isinstance(row, dict) for row in content[:1]):
         with blaming_the_file(file):
             return choose(content, key, f"{file}:")
-    table = tables.table_of_records(file, content)
+    from .formats import table_of_records
+
+    table = table_of_records(file, content)
     reader = _pair_reader(file, list(table.names), key, wanted, reading)
     if reader is None:
         return _array_of_table(table, key, wanted, reading)
-    return reader.read_table(table.of_columns(reader.positions))
+    return reader.read_table(table)
+
+
+def _pairs_of_dict(path: str, nested: Any, reading: Reading, wanted: Wanted) -> Run | Relevance:
+    """Return the run or the qrels in `{query: {document: number}}` or `{query: [document, …]}`."""
+    for name, inner in islice(nested.items(), 1):
+        if isinstance(inner, dict) and any(isinstance(part, dict) for part in inner.values()):
+            raise InputError(
+                f"{path} holds parts, under the keys {some((key[:40] for key in nested), 20)}. "
+                f"Pick one with FILE:KEY, as in {path}:{name[:40]}/{next(iter(inner))[:40]}."
+            )
+    are_grades = wanted.kind == "qrels"
+    run = run_of_dict(path, nested, are_grades, reading.repeats)
+    if are_grades and not any(isinstance(inner, dict) for inner in nested.values()):
+        return qrels_of(run, path)
+    if run.is_ranked:
+        return replace(run, may_be_grades=not wanted.is_stated)
+    from .runs import scores_or_grades
+
+    return scores_or_grades(path, run, wanted)
 
 
 def _merged_lines(content: Any) -> Any:
@@ -267,17 +291,37 @@ def _pair_reader(
     return None
 
 
-def _array_of_table(table: Table, key: str | None, wanted: Wanted, reading: Reading) -> Loaded:
+def _array_of_table(table: TypedTable, key: str | None, wanted: Wanted, reading: Reading) -> Loaded:
     """Return the matrix, or the one column, of a typed table."""
     from . import matrices, runs
+    from .text import names_ids
 
-    has_text = any(map(table.is_text, range(1, len(table.names))))
+    if not table.names or not len(table):
+        raise InputError(f"{table.path} is empty. Save it again.")
+    width, index = len(table.names), reading.index
+    has_text = any(map(table.is_text, range(1, width)))
     column = None if key is None else table.position(key)
-    if key is None and (wanted.kind == "labels" or has_text or len(table.names) == 2):
+    if key is None and (wanted.kind == "labels" or has_text or width == 2):
         column = matrices.label_column(list(table.names))
-    if column is not None and len(table):
-        ids = matrices.id_column(table, column, reading.index)
-        return matrices.column_of_table(table, column, ids)
-    if len(table.names) > 2 and has_text:
+    if column is not None:
+        index = True if index is None and table.has_index else index
+        return _column_of_table(table, column, matrices.id_column(table, column, index))
+    if width > 2 and has_text:
         raise runs.not_understood(table.path, table.names, True, wanted)
-    return matrices.matrix_of_table(table, reading.index)
+    if index is None:
+        index = width > 1 and (table.has_index or table.is_text(0) or names_ids(table.names[0]))
+    if width - index == 1:
+        return _column_of_table(table, width - 1, 0 if index else None)
+    values = np.column_stack([table.values(at) for at in range(index, width)])
+    names = np.array(table.names[index:], object)
+    is_numbering = names.tolist() == list(map(str, range(len(names))))
+    return Loaded(values, table.text(0) if index else None, None if is_numbering else names)
+
+
+def _column_of_table(table: TypedTable, column: int, ids: int | None) -> Loaded:
+    """Return one column of a typed table, with the ids in the column `ids`."""
+    from .matrices import column_of_table
+
+    if table.is_text(column):
+        return column_of_table(table, column, ids)
+    return Loaded(table.values(column), None if ids is None else table.text(ids))

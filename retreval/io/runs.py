@@ -7,31 +7,44 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from ..errors import Hint, InputError, Part, first_true
+from ..errors import Hint, InputError, Part
 from ..inputs import long_tables
-from ..inputs.long_tables import Columns, as_objects, folded, from_arrow, known_columns, names_pairs
+from ..inputs.long_tables import Columns, as_objects, folded, from_arrow, known_columns, to_arrow
 from ..inputs.relevance import Relevance, qrels_of
-from ..inputs.run import Run, run_of_dict, run_of_rows
+from ..inputs.run import Run, run_of_rows
 from .files import Reading, Wanted, option_for
-from .grid import COMMENT, LABEL_NAME, Grid, id_pattern, is_data, is_text, is_value, matches
-from .tables import Table, position_among, some_cells
-from .text import WHITESPACE, Piece, Rows, is_number
+from .matrices import LABEL_NAME
+from .tables import Table, columns_of_rows, position_among, some_cells, split_regular
+from .text import (
+    COMMENT,
+    WHITESPACE,
+    CountKnown,
+    Piece,
+    Row,
+    Sheet,
+    id_pattern,
+    is_data,
+    is_number,
+    is_text,
+    is_value,
+)
 
 _TREC_RUN = ("query", "Q0", "document", "rank", "score", "tag")
 _TREC_QRELS = ("query", "iteration", "document", "grade")
+_TWO_TREC_LINES = 11  # so many fields have two lines of a run with no newline between them
 _HIGHEST_GRADE = 4  # ranks beyond this are no grades
 _MOST_COLUMNS = 12  # of a table of pairs that nothing else shows to be one
 # Such as qid, movie_id, movieId and RecBole's user_id:token; not David.
 _ID_NAME = re.compile(r"(?i:([qpui]?|doc|item|user|.*[\W_])ids?(:\w+)?)|.*[a-z]I[dD]")
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
-
 
 # "either" is scores or grades, whichever the caller takes them for.
 Meaning: TypeAlias = Literal["scores", "ranks", "grades", "either"]
@@ -48,14 +61,16 @@ class Layout(NamedTuple):
     has_no_grades: bool = False  # the user said that each is 1
 
 
-def count_known_names(reading: Reading) -> Callable[[list[str]], int]:
+def count_known_names(reading: Reading) -> CountKnown:
     """Return a function that counts the names by which a row shows itself a header of pairs."""
     stated = {folded(name) for name in reading.columns.values() if not str(name).isdecimal()}
 
     def count(row: list[str]) -> int:
         if len(row) >= 2000:
             return 0
-        return 2 * names_pairs(row) + len(stated.intersection(map(folded, row)) - {"none"})
+        return 2 * long_tables.names_pairs(row) + len(
+            stated.intersection(map(folded, row)) - {"none"}
+        )
 
     return count
 
@@ -108,41 +123,41 @@ def _stated_columns(
     return stated
 
 
-def layout_of_grid(grid: Grid, wanted: Wanted) -> Layout | None:
+def layout_of_sheet(sheet: Sheet, wanted: Wanted) -> Layout | None:
     """Return the layout of a sheet that lists pairs; None for a matrix or labels."""
-    path, reading = grid.sheet.path, grid.sheet.reading
-    first = grid.sample[0].tolist()
-    if grid.has_known_header:
+    path, reading = sheet.path, sheet.reading
+    first = sheet.sample[0].tolist()
+    if sheet.has_known_header:
         return layout_of_names(path, first, reading, wanted)
-    rows = [row for row in grid.sample[1:] if not row[0].startswith("#")]
-    body = np.array(rows) if rows else grid.sample[:1]
+    rows = [row for row in sheet.sample[1:] if not row[0].startswith("#")]
+    body = np.array(rows) if rows else sheet.sample[:1]
     if len(rows) == 1 and not any(first[4:]) and not _is_unlike(first, body, 0):
         body = body[:, :4]  # of two like rows, a longer second is the one to blame
     layout = _trec_layout(body, wanted)
     is_trec_for_all = layout is not None and reading.columns_are_shared
-    if reading.columns and not is_trec_for_all and (named := _named_layout(grid, body, wanted)):
+    if reading.columns and not is_trec_for_all and (named := _named_layout(sheet, body, wanted)):
         return named
     layout = layout or _short_layout(first, body, wanted)
     if layout is not None:
-        role = _first_row(grid, body, layout)
+        role = _first_row(sheet, body, layout)
         if role != "header" or layout.origin == "TREC":
             return layout._replace(skips_first_row=role != "data")
         if wanted.is_stated or len(first) == 2 or is_text(body[:, 1]):  # and so no matrix
             raise not_understood(path, first, True, wanted)
-    has_header = bool(rows) and not is_data(grid.sample[0]) and _is_unlike(first, body, 0)
+    has_header = bool(rows) and not is_data(sheet.sample[0]) and _is_unlike(first, body, 0)
     is_table = bool(rows) and _resembles_pairs(body, wanted) and not reading.index
     if wanted.is_stated or is_table or (has_header and names_some_pairs(first)):
         raise not_understood(path, first, has_header, wanted)
     return None
 
 
-def _named_layout(grid: Grid, body: np.ndarray, wanted: Wanted) -> Layout | None:
+def _named_layout(sheet: Sheet, body: np.ndarray, wanted: Wanted) -> Layout | None:
     """Return the layout that the user's columns give a sheet with no header of known names."""
-    path, reading, first = grid.sheet.path, grid.sheet.reading, grid.sample[0].tolist()
+    path, reading, first = sheet.path, sheet.reading, sheet.sample[0].tolist()
     if not reading.header and _are_numbers(reading):
         numbered = [f"column {number}" for number in range(1, len(first) + 1)]
         layout = layout_of_names(path, numbered, reading, wanted)
-        if layout is None or (role := _first_row(grid, body, layout)) != "header":
+        if layout is None or (role := _first_row(sheet, body, layout)) != "header":
             return layout and layout._replace(skips_first_row=role == "title")
     return layout_of_names(path, first, reading, wanted)
 
@@ -242,11 +257,13 @@ def _is_unlike(first: list[str], body: np.ndarray, column: int) -> bool:
     return id_pattern(first[column]) not in map(id_pattern, body[:, column])
 
 
-def _first_row(grid: Grid, body: np.ndarray, layout: Layout) -> Literal["data", "header", "title"]:
+def _first_row(
+    sheet: Sheet, body: np.ndarray, layout: Layout
+) -> Literal["data", "header", "title"]:
     """Return what the first row is. One that is only faulty is data, and will be named."""
-    first, (query, item, *others) = grid.sample[0].tolist(), layout.columns
-    path, header = grid.sheet.path, grid.sheet.reading.header
-    if header is False or len(grid.sample) == 1:
+    first, (query, item, *others) = sheet.sample[0].tolist(), layout.columns
+    path, header = sheet.path, sheet.reading.header
+    if header is False or len(sheet.sample) == 1:
         return "data"
     has_ids = not _is_unlike(first, body, item) and any(map(str.isdigit, first[item]))
     is_word = first[1].isalpha() and not any(map(str.isalpha, body[:, 1]))
@@ -256,17 +273,20 @@ def _first_row(grid: Grid, body: np.ndarray, layout: Layout) -> Literal["data", 
         return "data"
     are_names = [name in known_columns(first) or _is_id_name(name) for name in first]
     if any(at is not None and not is_value(first[at]) for at in others) and not has_ids:
-        return "title" if grid.sheet.separator == WHITESPACE and not any(are_names) else "header"
+        return "title" if sheet.separator == WHITESPACE and not any(are_names) else "header"
     if are_names[query] and are_names[item]:
         return "header"
     are_numbered = all(any(map(str.isdigit, cell)) for cell in body[:, query])
-    if has_ids or not are_numbered or any(map(str.isdigit, first[query])):
+    # Names may be numbered too, as img1,img2 are. With no grade beside them, only the form tells.
+    is_odd = len(first) == 2 < len(sheet.sample) and len({*map(id_pattern, body[:, query])}) == 1
+    is_odd = is_odd and _is_unlike(first, body, item) and not is_value(first[query])
+    if has_ids or not are_numbered or (any(map(str.isdigit, first[query])) and not is_odd):
         return "data"
     if header or are_names[query] or are_names[item]:
         return "header"
     raise InputError(
-        f"{path}, row {grid.lines[0]} ({some_cells(first)}) is unlike the rows under it. Start it "
-        "with '# ' if it is a title or a header, or pass ",
+        f"{path}, row {sheet.head[0].line} ({some_cells(first)}) is unlike the rows under it. "
+        "Start it with '# ' if it is a title or a header, or pass ",
         option_for(path, "header", False),
         " if it is a pair.",
     )
@@ -297,22 +317,21 @@ def _offer_columns(path: str, roles: Sequence[str]) -> Hint:
     shell = ",".join(f"{role}:COLUMN" for role in roles)
     rule = "A COLUMN is a name or a number from 1, and the roles are query, item, score, rank and"
     return Hint(
-        f'Pass columns={{{python}}} to load. {rule} grade; "grade": "none" gives each grade 1.',
-        f"Pass --columns {path}={shell}. {rule} grade; grade:none gives each grade 1.",
+        f'Pass columns={{{python}}} to load. {rule} grade; "grade": "none" grades each pair 1.',
+        f"Pass --columns {path}={shell}. {rule} grade; grade:none grades each pair 1.",
     )
 
 
 class _Part(NamedTuple):
     """The pairs in some rows of a table."""
 
-    query_ids: pa.Array  # distinct
-    queries: np.ndarray  # (pairs,): each pair's number among those
+    queries: pa.DictionaryArray  # (pairs,); its dictionary also has the queries with no item
     documents: pa.Array  # (pairs,)
     values: np.ndarray  # (pairs,)
     lines: np.ndarray  # (pairs,)
     ranks: np.ndarray | None  # (pairs,), of a first part that has both scores and ranks
-    unmatched: list[tuple[int, str]]  # for each row without an item: its query's number, its place
-    others: list[pa.Array]  # some distinct cells of each column that might hold the grades
+    unmatched: Table  # the rows without an item
+    others: dict[int, np.ndarray]  # some distinct cells of each column that might hold the grades
 
 
 class PairReader:
@@ -339,136 +358,109 @@ class PairReader:
             for at in range(len(layout.names) if looks_further else 0)
             if at not in (query, item, score, grade)
         ]
-        used = {query, item, self._value, self._rank, *self._others}
-        self.positions = sorted(
-            at for at in used if at is not None
-        )  # of the columns that are needed
+        self.positions = sorted({query, item, self._value, self._rank, *self._others} - {None})
 
-    def read_grid(self, grid: Grid) -> Run | Relevance:
+    def read_sheet(self, sheet: Sheet) -> Run | Relevance:
         """Read a sheet, piece by piece in threads."""
-        pieces = grid.sheet.pieces(grid.lines[0] + self._layout.skips_first_row)
-        parts = long_tables.map_in_threads(partial(self._read_piece, grid), enumerate(pieces))
-        return self._join(parts)
+        pieces = enumerate(sheet.pieces(self._layout.skips_first_row, len(self.positions)))
+        return self._join(long_tables.map_in_threads(partial(self._read_piece, sheet), pieces))
 
     def read_table(self, table: Table) -> Run | Relevance:
-        """Read a table that holds the columns at `positions`, and no other."""
+        """Read a table that holds the columns at `positions`."""
         return self._join([self._read_part(table, is_first=True)])
 
-    def _read_piece(self, grid: Grid, numbered: tuple[int, Piece]) -> _Part:
-        number, piece = numbered
-        layout, sheet = self._layout, grid.sheet
-        positions = [at for at in self.positions if at != self._rank or number == 0]
-        in_sheet = [grid.left + at for at in positions]
-        is_plain = grid.left == 0 and grid.right == len(layout.names)
-        columns = sheet.split_regular(piece, grid.right, in_sheet) if is_plain else []
-        lines = np.arange(piece.first_line, piece.first_line + piece.line_count, dtype=np.int32)
-        if not columns:
-            is_bare = layout.origin in ("TREC", "number") and sheet.separator == WHITESPACE
-            rows = grid.rows(piece, has_header=False, comment="^#" if is_bare else COMMENT)
-            self._check_rows(grid, rows)
-            columns, lines = [rows.take(at) for at in in_sheet], rows.lines.astype(np.int32)
-            for cells in columns if b'"' in piece.data else ():
-                if (row := first_true(matches(cells, "\n"))) is not None and not self._others:
-                    raise InputError(
-                        f"{self._path}, row {lines[row]} opens a quotation mark that only a later "
-                        "row closes. Remove the mark, or quote the whole cell."
-                    )
-        names = tuple(layout.names[at] for at in positions)
-        row_word = "line" if layout.origin == "TREC" else "row"
+    def _read_piece(self, sheet: Sheet, numbered: tuple[int, Piece]) -> _Part:
+        (number, piece), names = numbered, self._layout.names
+        is_trec, by_spaces = self._layout.origin == "TREC", sheet.separator == WHITESPACE
+        may_be_regular = sheet.right < _TWO_TREC_LINES or not is_trec
+        split = split_regular(sheet, piece, self.positions) if may_be_regular else None
+        is_regular = split is not None
+        if split is None:
+            # Where no header names the columns, no id starts with #.
+            is_bare = by_spaces and self._layout.origin in ("TREC", "number")
+            comment = re.compile("#") if is_bare else COMMENT
+            rows = [row for row in sheet.rows(piece) if not comment.match(row.cells[0])]
+            cells = [self._checked_cells(sheet, row) for row in rows]
+            split = columns_of_rows(rows, cells, self.positions)
         # An id such as 1,5 says nothing of the decimal mark where TREC's format fixes it.
-        is_strict = layout.origin == "TREC" and sheet.separator == WHITESPACE
-        decimal = (sheet.reading.decimal or ".") if is_strict else sheet.decimal
-        table = Table(self._path, names, columns, lines, decimal, row_word)
+        decimal = (sheet.reading.decimal or ".") if is_trec and by_spaces else sheet.decimal
+        table = Table(self._path, names, *split, decimal, "line" if is_trec else "row")
+        if names is _TREC_RUN and sheet.right > len(names) and is_regular:
+            table.numbers("rank")  # as below: a space in an id would pass it off as the score
         return self._read_part(table, is_first=number == 0)
 
-    def _check_rows(self, grid: Grid, rows: Rows) -> None:
-        """Refuse a row that has too many cells or too few."""
-        names, widths = self._layout.names, rows.widths - grid.left
-
-        def refuse(row: int, fault: str) -> NoReturn:
-            line = " ".join(rows.row(row))[:80]
-            raise InputError(
-                f"{self._path}, line {rows.lines[row]} is {line!r}: {fault}. A line of this file "
-                f"is {' '.join(names)[:200]!r}. Correct the line, or start it with '# '."
-            )
-
-        if names is not _TREC_RUN:
-            if names is _TREC_QRELS and (row := first_true(widths > 4)) is not None:
-                refuse(row, f"it has {widths[row]} field(s)")
-            grid.check_width(rows)
+    def _checked_cells(self, sheet: Sheet, row: Row) -> list[str]:
+        """Return a row's cell in each column. Refuse a row that has too many or too few."""
+        names, cells = self._layout.names, row.cells[sheet.left :]
+        width, fault = len(cells), ""
         # Beside a separator, an empty cell is a missing item. Without one, the line was cut.
-        is_cut = rows.counts - grid.left <= self._layout.columns.item
-        if self._layout.origin == "TREC":
-            is_cut = (widths < len(names)) & (is_cut | (widths > 2))
-        if len(names) > 2 and (row := first_true(is_cut)) is not None:
-            refuse(row, f"it has {widths[row]} field(s)")
-        if names is _TREC_RUN and (widths > len(names)).any():
+        is_cut = len(names) > 2 and row.length - sheet.left <= self._layout.columns.item
+        if is_cut or (self._layout.origin == "TREC" and 2 < width < len(names)):
+            fault = f"it has {width} field(s)"
+        elif names is _TREC_QRELS and width > len(names):
+            fault = f"it has {width} fields"
+        elif names is _TREC_RUN and width > len(names) and not cells[3][:1].isdecimal():
             # The rank is not used, but a space in an id would pass it off as the score.
-            longer = np.flatnonzero(widths > len(names))
-            ranks = rows.only(longer).take(grid.left + 3)
-            if (at := first_true(matches(ranks, r"^\D"))) is not None:
-                refuse(longer[at], f"{ranks[at].as_py()[:40]!r} is not a valid rank")
-            is_doubled = widths >= max(11, widths.min() + (len(widths) > 1))
-            for doubled in np.flatnonzero(is_doubled).tolist():
-                if (cells := rows.row(doubled))[1] in cells[6:-4]:
-                    refuse(doubled, "it holds two lines, with no newline between them")
+            fault = f"{cells[3][:40]!r} is not a valid rank"
+        elif names is _TREC_RUN and cells[1:2] and cells[1] in cells[6:-4]:
+            fault = "it holds two lines, with no newline between them"
+        if fault:
+            raise InputError(
+                f"{self._path}, line {row.line} is {' '.join(row.cells)[:80]!r}: {fault}. A line "
+                f"of this file is {' '.join(names)[:200]!r}. Correct it, or start it with '# '."
+            )
+        cells = cells + [""] * len(names) if names is _TREC_RUN else sheet.fitted(row)
+        spans_lines = row.next_line > row.line + 1 and not self._others
+        if spans_lines and any("\n" in cells[at] for at in self.positions):
+            raise InputError(
+                f"{self._path}, row {row.line} opens a quotation mark that only a later row "
+                "closes. Remove the mark, or quote the whole cell."
+            )
+        return cells
 
     def _read_part(self, table: Table, is_first: bool) -> _Part:
-        positions = [at for at in self.positions if at != self._rank or is_first]
-        query, item = map(positions.index, self._layout.columns[:2])
+        query, item = self._layout.columns[:2]
         table.check_filled(query)
-        encoded = table.strings(query).dictionary_encode()
-        queries, unmatched = from_arrow(encoded.indices, np.int32), []
-        if (has_no_item := table.is_empty(item)).any():
-            empty = np.flatnonzero(has_no_item)
-            unmatched = [(queries[row], table.place(row, item)) for row in empty.tolist()]
+        queries, has_no_item = table.strings(query).dictionary_encode(), table.is_empty(item)
+        unmatched = table.of_rows(has_no_item)
+        if len(unmatched):
             if self._value is not None:  # a number there is a total, or its item was lost
-                numbers = table.of_rows(has_no_item).cells(positions.index(self._value))
-                is_lost = ~np.isin(numbers, ["", "0", "0.0", "0" if self._is_run else "1"])
-                table.of_rows(empty[is_lost]).check_filled(item)
-            table, queries = table.of_rows(~has_no_item), queries[~has_no_item]
+                usual = ["", "0", "0.0", "0" if self._is_run else "1"]
+                unmatched.of_rows(~np.isin(unmatched.cells(self._value), usual)).check_filled(item)
+            table = table.of_rows(~has_no_item)
+            queries = queries.take(to_arrow(np.flatnonzero(~has_no_item)))
         values, ranks = np.ones(len(table)), None
         if self._value is not None:
             may_be_words = not self._is_run and self._layout.origin != "TREC"
-            values = table.numbers(positions.index(self._value), self._is_run, truth=may_be_words)
-        if self._rank in positions:
-            ranks = table.numbers_if_all(positions.index(self._rank))
-        others = [table.distinct(positions.index(at)) for at in self._others]
-        documents = table.strings(item)
-        return _Part(
-            encoded.dictionary, queries, documents, values, table.lines, ranks, unmatched, others
-        )
+            values = table.numbers(self._value, self._is_run, truth=may_be_words)
+        if self._rank is not None and is_first:
+            with suppress(InputError):  # the scores decide, so a rank may be anything
+                ranks = table.numbers(self._rank)
+        others = {at: table.distinct(at) for at in self._others}
+        return _Part(queries, table.strings(item), values, table.lines, ranks, unmatched, others)
 
     def _join(self, parts: list[_Part]) -> Run | Relevance:
         path, wanted = self._path, self._wanted
-        if not any(len(part.query_ids) for part in parts):
+        encoded = pa.concat_arrays([part.queries for part in parts])  # which joins the dictionaries
+        query_ids, queries = as_objects(encoded.dictionary), from_arrow(encoded.indices, np.int32)
+        if not len(query_ids):
             raise InputError(f"{path} has a header but no rows. Save it again.")
         unclear_grades = self._unclear_grades(parts)
-        encoded = pa.concat_arrays([part.query_ids for part in parts]).dictionary_encode()
-        ends = np.cumsum([len(part.query_ids) for part in parts])
-        renumbered = np.split(from_arrow(encoded.indices, np.int32), ends[:-1])
-        numbered_parts = list(zip(renumbered, parts, strict=True))
-        queries = np.concatenate([numbers[part.queries] for numbers, part in numbered_parts])
-        if any(part.unmatched for part in parts):
-            counts = np.bincount(queries, minlength=len(encoded.dictionary))
-            for numbers, part in numbered_parts:
-                for query, place in part.unmatched:
-                    if counts[numbers[query]]:
-                        raise InputError(f"{place} is empty, but that query has other items.")
+        if unmatched := [part.unmatched for part in parts if len(part.unmatched)]:
+            self._check_unmatched(unmatched, set(query_ids[np.unique(queries)]))
         values = np.concatenate([part.values for part in parts])
         documents = pa.concat_arrays([part.documents for part in parts])
         lines, ranks = np.concatenate([part.lines for part in parts]), parts[0].ranks
-        del numbered_parts, parts[:]  # half of the memory
+        parts.clear()  # half of the memory
 
         meaning = self._meaning(queries, values, bool(unclear_grades))
-        are_grades = meaning == "grades" or (meaning == "either" and wanted.kind == "qrels")
         run = run_of_rows(
             path,
-            as_objects(encoded.dictionary),
+            query_ids,
             queries,
             documents,
             -values if meaning == "ranks" else values,
-            are_grades=are_grades,
+            are_grades=meaning == "grades" or (meaning == "either" and wanted.kind == "qrels"),
             is_ranked=meaning == "ranks",
             ranks=ranks,
             repeats=self._reading.repeats,
@@ -477,8 +469,17 @@ class PairReader:
         if meaning == "grades":
             return qrels_of(replace(run, has_scores_too=self._has_scores_too), path)
         if meaning == "either":
-            return _by_values(path, run, wanted)
+            return scores_or_grades(path, run, wanted)
         return replace(run, may_be_grades=bool(unclear_grades), unclear_grades=unclear_grades)
+
+    def _check_unmatched(self, tables: list[Table], matched: set[str]) -> None:
+        """Refuse a row without an item, if its query is among those that have one."""
+        query, item = self._layout.columns[:2]
+        for table in tables:
+            for row, name in enumerate(table.cells(query)):
+                if name in matched:
+                    place = table.place(row, item)
+                    raise InputError(f"{place} is empty, but that query has other items.")
 
     def _meaning(self, queries: np.ndarray, values: np.ndarray, has_other_grades: bool) -> Meaning:
         """Return what the numbers that were read are."""
@@ -493,8 +494,8 @@ class PairReader:
     def _unclear_grades(self, parts: list[_Part]) -> tuple[Part, ...]:
         """Return why a table's "score" may not be its grades. Refuse it where grades are needed."""
         path, names, wanted = self._path, self._layout.names, self._wanted
-        for number, at in enumerate(self._others):
-            cells = np.concatenate([as_objects(part.others[number]) for part in parts])
+        for at in self._others:
+            cells = np.concatenate([part.others[at] for part in parts])
             if not long_tables.could_be_grades(names[at], cells):
                 continue
             if wanted.kind == "run":
@@ -508,18 +509,7 @@ class PairReader:
         return ()
 
 
-def pairs_of_dict(path: str, nested: Any, reading: Reading, wanted: Wanted) -> Run | Relevance:
-    """Return the run or the qrels in `{query: {document: number}}` or `{query: [document, …]}`."""
-    are_grades = wanted.kind == "qrels"
-    run = run_of_dict(path, nested, are_grades, reading.repeats)
-    if are_grades and not any(isinstance(inner, dict) for inner in nested.values()):
-        return qrels_of(run, path)
-    if run.is_ranked:
-        return replace(run, may_be_grades=not wanted.is_stated)
-    return _by_values(path, run, wanted)
-
-
-def _by_values(path: str, run: Run, wanted: Wanted) -> Run | Relevance:
+def scores_or_grades(path: str, run: Run, wanted: Wanted) -> Run | Relevance:
     """Return scores or grades. Unless the kind was stated, `evaluate` takes either for both."""
     if wanted.is_stated:
         return run if wanted.kind == "run" else qrels_of(run, path)

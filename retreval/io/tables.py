@@ -1,59 +1,35 @@
-"""One way from a file to a table: where the table lies, its columns, and their numbers.
-
-Text and Excel are a `Sheet` of cells, in which a `Grid` finds the table. Parquet and JSON have
-named and typed columns already. Each becomes a `Table`.
-"""
+"""A table as columns, and their numbers: from the rows of a sheet, by way of pyarrow."""
 
 from __future__ import annotations
 
-import csv
-import io
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
-from ..errors import InputError, Part, first_true, require, some
-from ..inputs.long_tables import arrow_texts, from_arrow, to_arrow
-from .decoding import read_json
-from .files import (
-    TEXT,
-    Archive,
-    Reading,
-    blaming_the_file,
-    check_compression,
-    check_size,
-    format_of,
-    option_for,
-    split_key,
-)
-from .grid import Grid, is_value
-from .text import MAX_LINES, NUMBER, Sheet, is_number
-
-TABLE_FORMATS = (TEXT, ".xlsx", ".parquet", ".json")
+from ..errors import InputError, Part, first_true, some
+from ..inputs.long_tables import arrow_texts, as_objects, from_arrow, to_arrow
+from .files import option_for
+from .text import NUMBER, WHITESPACE, CountKnown, Piece, Row, Sheet, is_number, is_value
 
 _TRUTH_WORDS = {"(?i)^(true|yes)$": "1", "(?i)^(false|no)$": "0"}
 _GROUPED = re.compile(r"[-+−]?\d{1,3}([,.' \u00a0\u202f]\d{3})+([.,]\d*)?")
-_INFERRED = Reading()
-_SHEET_ROWS_AT_ONCE = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Columns of equal length. Names match in any letter case, and with spaces for _."""
+    """Columns of text, of equal length. Names match in any letter case, and with spaces for _."""
 
     path: str
     names: tuple[str, ...]  # as written; "" for a column without one, such as pandas' index
-    columns: Sequence[pa.Array]  # stripped text, or what a typed format holds
+    columns: Mapping[int, pa.Array]  # by position: the stripped cells of those that were read
     lines: np.ndarray  # (rows,): each row's number in the file, from 1
     decimal: str | None = "."  # None where a comma may be the mark or group thousands
     row_word: str = "row"  # what messages call one
-    has_index: bool = False  # the format says that the first column holds the rows' ids
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -68,13 +44,8 @@ class Table:
     def of_rows(self, rows: np.ndarray | slice) -> Table:
         """Return the rows that a mask or positions choose."""
         positions = np.arange(len(self))[rows]
-        columns = [column.take(to_arrow(positions)) for column in self.columns]
+        columns = {at: column.take(to_arrow(positions)) for at, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[positions])
-
-    def of_columns(self, positions: Sequence[int]) -> Table:
-        """Return those columns."""
-        names = tuple(self.names[at] for at in positions)
-        return replace(self, names=names, columns=[self.columns[at] for at in positions])
 
     def place(self, row: int, name: str | int) -> str:
         """Return where a cell is, for a message."""
@@ -87,61 +58,17 @@ class Table:
         kind = self.columns[self.position(name)].type
         return pa.types.is_integer(kind) or pa.types.is_floating(kind)
 
-    def is_text(self, name: str | int) -> bool:
-        """Return whether a column holds text, which may still spell numbers."""
-        kind = self.columns[self.position(name)].type
-        return pa.types.is_large_string(kind) or pa.types.is_string(kind)
-
-    def distinct(self, name: str | int) -> pa.Array:
-        """Return a column's first distinct cells as text; none for dates, lists and the like."""
-        is_flag = self.columns[self.position(name)].type == pa.bool_()
-        if is_flag or self.is_text(name) or self.is_numeric(name):
-            return self.strings(name).unique()[:100]
-        return arrow_texts([])
-
-    def values(self, name: str | int) -> np.ndarray:
-        """Return a column of numbers in its own type, or a column of vectors as a matrix."""
-        column = self.columns[self.position(name)]
-        is_typed = self.is_numeric(name) or column.type == pa.bool_()
-        if is_typed and not column.null_count:
-            return column.to_numpy(zero_copy_only=False, writable=True)
-        if not hasattr(column.type, "value_field"):
-            return self.numbers(name, may_be_infinite=True, truth=True)
-        lengths = pc.list_value_length(column).to_numpy(zero_copy_only=False)
-        if (row := first_true(lengths != lengths[0])) is not None:
-            raise InputError(f"{self.place(row, name)} holds a list of another length.")
-        lines = self.lines.repeat(lengths)
-        cells = replace(self, names=self.names[self.position(name) :][:1], lines=lines)
-        return replace(cells, columns=[column.flatten()]).values(0).reshape(len(self), lengths[0])
-
-    def numbers_if_all(self, name: str | int) -> np.ndarray | None:
-        """Return a column as float64, or None unless every cell is a number."""
-        try:
-            return self.numbers(name)
-        except InputError:
-            return None
-
     def strings(self, name: str | int) -> pa.Array:
         """Return a column as pyarrow text, which is empty where a cell is."""
-        column = self.columns[self.position(name)]
-        if pa.types.is_floating(column.type):
-            # pandas makes floats of whole numbers beside a missing one.
-            values = pc.cast(column, pa.float64()).to_numpy(zero_copy_only=False)
-            column = pa.array(values, from_pandas=True)
-            is_whole = np.isnan(values) | ((np.abs(values) < 2**63) & (np.floor(values) == values))
-            column = column.cast(pa.int64(), safe=False) if is_whole.all() else column
-        try:
-            column = column.cast(pa.large_string())
-        except pa.ArrowException as error:
-            raise InputError(
-                f"{self.place(0, name)} holds {str(column.type)[:60]} values, but must hold one "
-                "number or text a row."
-            ) from error
-        return column.fill_null("") if column.null_count else column
+        return self.columns[self.position(name)]
+
+    def distinct(self, name: str | int) -> np.ndarray:
+        """Return a column's first distinct cells."""
+        return as_objects(self.strings(name).unique()[:100])
 
     def cells(self, name: str | int) -> np.ndarray:
         """Return a column as `str` objects, which are empty where a cell is."""
-        return np.fromiter(self.strings(name).to_pylist(), object, len(self))
+        return as_objects(self.strings(name))
 
     def is_empty(self, name: str | int) -> np.ndarray:
         """Return a mask of a column's empty cells."""
@@ -161,22 +88,13 @@ class Table:
         self, name: str | int, may_be_infinite: bool = False, *, truth: bool = False
     ) -> np.ndarray:
         """Return a column as float64. With `truth`, True and yes are 1, and False and no are 0."""
-        column = self.columns[self.position(name)]
-        if self.is_numeric(name) and not column.null_count:
-            values = from_arrow(column.cast(pa.float64(), safe=False), np.float64)
-            if (row := first_true(np.isnan(values))) is not None:
-                raise InputError(f"{self.place(row, name)} holds NaN. Give it a number.")
-        else:
-            values = parse_numbers(
-                self.strings(name),
-                self.path,
-                self.decimal,
-                lambda row: self.place(row, name),
-                truth=truth,
-            )
+        values = self._floats(self.position(name), truth)
         if not may_be_infinite and (row := first_true(np.isinf(values))) is not None:
             raise InputError(f"{self.place(row, name)} is infinite. Give it a finite number.")
         return values.copy()
+
+    def _floats(self, at: int, truth: bool) -> np.ndarray:
+        return parse_numbers(self.strings(at), self, lambda row: self.place(row, at), truth=truth)
 
 
 def position_among(names: Sequence[str], name: str, path: str) -> int:
@@ -206,10 +124,15 @@ def _folded(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
+def either_way(path: str, fault: str, flag: str, if_set: str, if_not: str) -> InputError:
+    """Return the error for a first row or column that `flag`, "header" or "index", must settle."""
+    is_set, is_not = option_for(path, flag, True), option_for(path, flag, False)
+    return InputError(f"{fault}. Pass ", is_set, f" if {if_set}, or ", is_not, f" if {if_not}.")
+
+
 def parse_numbers(
     cells: pa.Array,
-    path: str,
-    decimal: str | None,
+    source: Table | Sheet,
     place: Callable[[int], str],
     *,
     truth: bool = False,
@@ -217,7 +140,7 @@ def parse_numbers(
 ) -> np.ndarray:
     """Return text as float64, exactly; with `integers`, as int64 if all are written as such."""
     plain = cells
-    if decimal == ",":
+    if source.decimal == ",":
         # Beside decimal commas, a point groups thousands.
         plain = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     if (values := _cast(plain, np.float64)) is None:
@@ -231,7 +154,7 @@ def parse_numbers(
             pc.match_substring_regex(plain, "(?i),|nan"),
         )
         at = int(is_valid.to_numpy(zero_copy_only=False).argmin())
-        raise InputError(f"{place(at)} ", *_fault_of_number(cells[at].as_py(), path, decimal))
+        raise InputError(f"{place(at)} ", *_fault_of_number(cells[at].as_py(), source))
     whole = _cast(plain, np.int64) if integers and (np.floor(values) == values).all() else None
     return values if whole is None else whole
 
@@ -243,224 +166,111 @@ def _cast(cells: pa.Array, dtype: type) -> np.ndarray | None:
         return None
 
 
-def _fault_of_number(cell: str, path: str, decimal: str | None) -> tuple[Part, ...]:
+def _fault_of_number(cell: str, source: Table | Sheet) -> tuple[Part, ...]:
+    """Return why a cell is not read as a number, and the fix."""
+    path, seen = source.path, f"holds {cell[:60]!r}"
     if not cell:
         return ("is empty. Give it a number.",)
-    if decimal is None and is_number(cell) and "," in cell:
-        return (
-            f"holds {cell!r}, whose comma may be a decimal mark or group thousands. Pass ",
-            option_for(path, "decimal", ","),
-            " or save the numbers without grouping.",
-        )
+    if source.decimal is None and is_number(cell) and "," in cell:
+        fault = f"{seen}, whose comma may be a decimal mark or group thousands. Pass "
+        return fault, option_for(path, "decimal", ","), " or save the numbers without grouping."
     if is_number(cell) and "nan" not in cell.lower():
-        return (
-            f"holds {cell[:60]!r}, but the file's decimal mark is {decimal!r}. Use one mark "
-            "throughout, without grouping thousands, or state ",
-            option_for(path, "decimal"),
-            ".",
-        )
+        fix = "Use one mark throughout, without grouping thousands, or state "
+        fault = f"{seen}, but the file's decimal mark is {source.decimal!r}. "
+        return fault, fix, option_for(path, "decimal"), "."
+    if cell.isalpha():
+        return (f"{seen}, which is not a number. Write the number that each word stands for.",)
     if _GROUPED.fullmatch(cell):
-        return (f"holds {cell[:60]!r}. Save the numbers without grouping thousands.",)
-    return (
-        f"holds {cell[:60]!r}, which is not a number. Write a plain one, without units; if the "
-        "table was split wrongly, state ",
-        option_for(path, "separator"),
-        ".",
-    )
+        return (f"{seen}. Save the numbers without grouping thousands.",)
+    fix = "Write a plain one, without units; if the table was split wrongly, state "
+    return f"{seen}, which is not a number. ", fix, option_for(path, "separator"), "."
 
 
-def read_table(
-    path: str | os.PathLike[str],
-    reading: Reading = _INFERRED,
-    *,
-    required: Sequence[str] = (),
-    keep_empty_rows: bool = False,
-) -> Table:
-    """Return the table in a file of any tabular format, with the `required` columns and a row.
-
-    Without a header, the columns are named "1", "2" and so on. A line of separators alone is
-    dropped, unless `keep_empty_rows`. A blank line is never a row.
-    """
-    file, key = split_key(path)
-    file_format = format_of(file)
-    if file_format not in TABLE_FORMATS:
-        raise InputError(f"{file} must be a table: text, .xlsx, .parquet, .jsonl or .json.")
-    if file_format == ".parquet":
-        table = table_of_arrow(file, read_parquet(file))
-    elif file_format == ".json":
-        table = table_of_records(file, read_json(file, key, reading)[0])
-    else:
-        sheet = read_workbook(file, key, reading)[0] if file_format == ".xlsx" else None
-        grid = Grid(sheet or Sheet(file, reading), count_among(required))
-        table = _table_under_header(grid, required, keep_empty_rows)
-    for name in required:
-        table.position(name)
-    if not len(table):
-        raise InputError(f"{file} has a header but no rows. Save it again.")
-    return table
-
-
-def count_among(required: Sequence[str]) -> Callable[[list[str]], int]:
+def count_among(required: Sequence[str]) -> CountKnown:
     """Return a function that counts the `required` names in a row."""
     wanted = {_folded(name) for name in required if not name.isdecimal()}
     return lambda row: len(wanted.intersection(map(_folded, row)))
 
 
-def _table_under_header(grid: Grid, required: Sequence[str], keep_empty_rows: bool) -> Table:
-    first, header = grid.sample[0].tolist(), grid.sheet.reading.header
+def table_under_header(sheet: Sheet, required: Sequence[str], keep_empty_rows: bool) -> Table:
+    """Return a sheet's columns under their names, or under "1", "2" and so on if it has none."""
+    names, header = sheet.sample[0].tolist(), sheet.reading.header
     if header is False:
-        names = tuple(str(number) for number in range(1, len(first) + 1))
-        return table_of_grid(grid, names, has_header=False, keep_empty_rows=keep_empty_rows)
-    if header is None and not grid.has_known_header and all(map(is_value, filter(None, first))):
-        raise InputError(
-            f"{grid.sheet.path} starts with a row of numbers ({some(first)}), not of names. Pass ",
-            option_for(grid.sheet.path, "header", False),
-            " to name the columns 1, 2 and so on, or ",
-            option_for(grid.sheet.path, "header", True),
-            " if those are their names.",
-        )
+        names = [str(number) for number in range(1, len(names) + 1)]
+    elif header is None and not sheet.has_known_header and all(map(is_value, filter(None, names))):
+        fault = f"{sheet.path} starts with a row of numbers ({some_cells(names)}), not of names"
+        raise either_way(sheet.path, fault, "header", "they are names", "the columns are 1, 2, …")
     for name in required:  # a wrong separator is then told as such, not as a faulty row
-        position_among(first, name, grid.sheet.path)
-    return table_of_grid(grid, tuple(first), has_header=True, keep_empty_rows=keep_empty_rows)
+        position_among(names, name, sheet.path)
+    return table_of_sheet(sheet, tuple(names), header is not False, keep_empty_rows)
 
 
-def table_of_grid(
-    grid: Grid, names: tuple[str, ...], has_header: bool, keep_empty_rows: bool = False
+def table_of_sheet(
+    sheet: Sheet, names: tuple[str, ...], has_header: bool, keep_empty_rows: bool = False
 ) -> Table:
-    """Return all of a grid's rows, with its columns under `names`."""
-    blocks, lines = [[arrow_texts([])] * len(names)], [np.empty(0, np.int64)]
-    in_sheet = range(grid.left, grid.right)
-    for piece in grid.sheet.pieces(grid.lines[0]):
-        grid.check_size(piece)
-        top = int(has_header and piece.first_line == grid.lines[0])
-        columns = grid.sheet.split_regular(piece, grid.right, in_sheet) if not grid.left else []
-        if columns:
-            blocks.append([column[top:] for column in columns])
-            lines.append(piece.first_line + np.arange(top, piece.line_count))
-        else:
-            rows = grid.checked_rows(piece, has_header, keep_empty_rows)
-            blocks.append([rows.take(column) for column in in_sheet])
-            lines.append(rows.lines)
-    columns = list(map(pa.concat_arrays, zip(*blocks, strict=True)))
-    return Table(grid.sheet.path, names, columns, np.concatenate(lines), grid.sheet.decimal)
+    """Return all of a sheet's rows, with its columns under `names`."""
+    positions, parts = range(len(names)), []
+    for piece in sheet.pieces(has_header, len(names)):
+        if (part := split_regular(sheet, piece, positions)) is None:
+            rows = sheet.rows(piece, keep_empty_rows)
+            part = columns_of_rows(rows, list(map(sheet.fitted, rows)), positions)
+        parts.append(part)
+    columns = {at: pa.concat_arrays([columns[at] for columns, _ in parts]) for at in positions}
+    lines = np.concatenate([lines for _, lines in parts])
+    return Table(sheet.path, names, columns, lines, sheet.decimal)
 
 
-def table_of_arrow(path: str, table: pa.Table) -> Table:
-    """Return a pyarrow table's columns. An index that pandas stored comes first."""
-    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    index = [name for name in stored if name in table.column_names][:1]
-    table = table.select(index + [name for name in table.column_names if name not in index])
-    names = tuple("" if name == "__index_level_0__" else name for name in table.column_names)
-    columns = []
-    for column in table.columns:
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        columns.append(column.cast(pa.large_string() if kind == pa.string() else kind))
-    whole = [pa.concat_arrays([pa.array([], column.type), *column.chunks]) for column in columns]
-    return Table(path, names, whole, np.arange(1, len(table) + 1), has_index=bool(index))
+def columns_of_rows(
+    rows: list[Row], cells: list[list[str]], positions: Sequence[int]
+) -> tuple[dict[int, pa.Array], np.ndarray]:
+    """Return those columns of the rows' `cells`, and the rows' lines."""
+    columns = {at: arrow_texts([row[at] for row in cells]) for at in positions}
+    return columns, np.array([row.line for row in rows], np.int32)
 
 
-def parquet_names(path: str) -> list[str]:
-    """Return the names of a Parquet file's columns."""
-    import pyarrow.parquet
+def split_regular(
+    sheet: Sheet, piece: Piece, positions: Sequence[int]
+) -> tuple[dict[int, pa.Array], np.ndarray] | None:
+    """Return those columns and the rows' lines, if each line is blank or fills the table exactly.
 
-    with blaming_the_file(path):
-        return pyarrow.parquet.read_schema(path).names
-
-
-def read_parquet(path: str, names: Sequence[str] | None = None) -> pa.Table:
-    """Return those columns of a Parquet file and its index, once they are known to fit."""
-    import pyarrow.parquet
-
-    with blaming_the_file(path):
-        metadata = pyarrow.parquet.read_metadata(path)
-        rows, schema = metadata.num_rows, metadata.schema
-        if rows > MAX_LINES:
-            raise InputError(f"it has {rows:,} rows, over the limit of {MAX_LINES:,}. Split it.")
-        leaves = [schema.column(at) for at in range(len(schema))]
-        size, delta_coded = 0, set()
-        for group in map(metadata.row_group, range(metadata.num_row_groups)):
-            for at, leaf in enumerate(leaves):
-                if names is None or leaf.path.startswith((*names, "__index_level_")):
-                    chunk = group.column(at)
-                    cell_size = max(8, leaf.length or 0)
-                    size += max(chunk.total_uncompressed_size, cell_size * chunk.num_values)
-                    if any(encoding.startswith("DELTA") for encoding in chunk.encodings):
-                        delta_coded.add(leaf.path)  # which pyarrow cannot read as a dictionary
-        check_size(size, "its table")
-        # Text stays a dictionary until it is known what that expands to.
-        texts = {leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY"}
-        with pyarrow.parquet.ParquetFile(path, read_dictionary=sorted(texts - delta_coded)) as file:
-            table = file.read(names, use_pandas_metadata=True)
-        table.validate(full=True)
-        chunks = (chunk for column in table.columns for chunk in column.chunks)
-        check_size(sum(map(_expanded_size, chunks)), "its text")
-        return table
-
-
-def _expanded_size(array: pa.Array) -> int:
-    if pa.types.is_struct(array.type):
-        return sum(map(_expanded_size, array.flatten()))
-    if pa.types.is_nested(array.type):
-        return _expanded_size(array.values)
-    if not pa.types.is_dictionary(array.type) or pa.types.is_primitive(array.type.value_type):
-        return 0
-    return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-
-
-def table_of_records(path: str, records: Any) -> Table:
-    """Return the table of a list of JSON objects, one a row."""
-    if not isinstance(records, list) or not all(isinstance(row, dict) for row in records):
-        raise InputError(f"{path} must hold a list of JSON objects, or one object a line.")
-    names = tuple(dict.fromkeys(name for record in records for name in record))
-    with blaming_the_file(path):
-        check_size(64 * len(names) * len(records), "its table")
-    columns = [_column_of_json([record.get(name) for record in records]) for name in names]
-    return Table(path, names, columns, np.arange(1, len(records) + 1))
-
-
-def _column_of_json(values: list[Any]) -> pa.Array:
+    pyarrow reads such a piece, the usual one, twenty times as fast as `Sheet.rows`.
+    """
+    data, by_spaces = piece.data, sheet.separator == WHITESPACE
+    if sheet.left or (b"#" in data and re.search(rb'\n[ \t"]*#', b"\n" + data)):
+        return None
+    if b'"' in data and (by_spaces or b' "' in data or data.count(b'"') % 2):
+        return None
+    codes = _with_single_spaces(data) if by_spaces else np.frombuffer(data, np.uint8)
+    names = list(map(str, range(sheet.right)))
+    types = {names[at]: pa.large_string() for at in positions}
     try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):  # numbers beside text, or too long
-        return arrow_texts(["" if value is None else str(value) for value in values])
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(codes),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=sheet.separator),
+            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, include_columns=types),
+        ).combine_chunks()
+    except pa.ArrowInvalid:
+        return None
+    lines = np.arange(piece.lines.start, piece.lines.stop, dtype=np.int32)
+    if len(table) < len(lines):
+        lines = lines[np.diff(np.flatnonzero(codes == ord("\n")), prepend=-1) > 1]
+    if not 0 < len(table) == len(lines):  # a quoted cell spans lines
+        return None
+    columns = {at: table[names[at]].chunk(0) for at in positions}
+    if by_spaces:
+        return columns, lines
+    columns = {at: pc.utf8_trim_whitespace(cells) for at, cells in columns.items()}
+    are_filled = (from_arrow(pc.binary_length(cells), np.int64).all() for cells in columns.values())
+    return (columns, lines) if any(are_filled) else None  # else a row may be empty
 
 
-def read_workbook(path: str, key: str | None, reading: Reading) -> tuple[Sheet, str | None]:
-    """Return the sheet of an Excel file that `key` starts with, or its only one, and the rest."""
-    openpyxl = require("openpyxl", "excel", "Reading .xlsx")
-    with blaming_the_file(path), open(path, "rb") as file:
-        size = sum(member.file_size for member in Archive(path).members.values())
-        check_size(size, "it")
-        check_compression("it", size, os.path.getsize(path), reading)
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        sheets = {sheet.title: sheet for sheet in book.worksheets}
-        title, _, rest = (key or "").partition("/")
-        if title in sheets:
-            key = rest or None
-        else:
-            filled = [name for name, sheet in sheets.items() if next(iter(sheet.values), None)]
-            if len(filled) > 1:
-                raise InputError(
-                    f"it has several sheets: {some_cells(filled)}. Pick one, as in "
-                    f"{path}:{filled[0]}, or a column of it, as in {path}:{filled[0]}/NAME."
-                )
-            title = (filled or list(sheets))[0]
-        # Some programs declare a wrong size, to which the rows would be cut or padded.
-        sheets[title].reset_dimensions()
-        texts = list(_as_csv(sheets[title].values))
-    return Sheet(path, replace(reading, separator=","), lambda: texts), key
-
-
-def _as_csv(rows: Iterator[tuple[Any, ...]]) -> Iterator[str]:
-    """Yield a sheet as pieces of text, so that its titles and header are found as in any other."""
-    text, length = io.StringIO(), 0
-    writer = csv.writer(text, lineterminator="\n")
-    for number, row in enumerate(rows, 1):
-        writer.writerow(" ".join(cell.splitlines()) if type(cell) is str else cell for cell in row)
-        length += len(row)
-        check_size(64 * (length + number), "its sheet")
-        if number % _SHEET_ROWS_AT_ONCE == 0:
-            yield text.getvalue()
-            text.seek(0)
-            text.truncate()
-    yield text.getvalue() + "\n"
+def _with_single_spaces(data: bytes) -> np.ndarray:
+    """Return the bytes of whole lines, with one space between cells and none at a line's ends."""
+    codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
+    for shift in (-1, 1):
+        is_extra = (codes == ord(" ")) & np.roll(codes <= ord(" "), shift)
+        codes = codes[~is_extra] if is_extra.any() else codes
+    return codes

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from retreval import InputError, evaluate, load
+from retreval.io.formats import read_table
 from retreval.io.load import load_labels
-from retreval.io.tables import read_table
 
 RUN = [["q1", "d1", 0.9], ["q1", "d2", 0.5], ["q1", "007", 0.25], ["q2", "d2", 1.5], ["q2", "é", 1]]
 QRELS = [["q1", "007", 2], ["q1", "d1", 0], ["q2", "é", 1], ["q2", "d9", 1]]

@@ -2,7 +2,7 @@ import pytest
 
 from retreval import InputError
 from retreval.inputs.datasets import CLIPS_FILE, SENTENCES_FILE, read_annotations
-from retreval.io.tables import read_table
+from retreval.io.formats import read_table
 
 
 @pytest.mark.parametrize(

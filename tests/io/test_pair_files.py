@@ -15,7 +15,7 @@ from scipy.sparse import csc_matrix
 
 import retreval
 from retreval import InputError, Relevance, Run, evaluate, load
-from retreval.io import decoding, tables
+from retreval.io import containers, formats
 from retreval.io.load import load_labels
 
 RUN = {"1": {"10": 0.9, "007": 0.5, "12": 0.25}, "2": {"12": 0.75, "10": 0.5}}
@@ -162,8 +162,8 @@ def test_a_comment_under_the_only_row_is_skipped(write):
 
 
 def test_input_past_a_limit_is_refused(write, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_JSON_CHARACTERS", 10)
-    monkeypatch.setattr(tables, "MAX_LINES", 2)
+    monkeypatch.setattr(containers, "MAX_JSON_CHARACTERS", 10)
+    monkeypatch.setattr(formats, "MAX_LINES", 2)
     pd.DataFrame({"qid": [1, 2, 3], "docno": 1}).to_parquet(tmp_path / "a.parquet")
 
     for path in (write('{"1": {"a": 1, "b": 2}}', "a.json"), tmp_path / "a.parquet"):

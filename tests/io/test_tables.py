@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from retreval import InputError
-from retreval.io import decoding, grid
 from retreval.io import text as splitting
 from retreval.io.load import load
 
@@ -198,7 +197,7 @@ def test_what_numpy_saves_comes_back_exactly(tmp_path, matrix, delimiter):
 
 
 def test_a_gzipped_table_of_several_blocks(write, monkeypatch):
-    monkeypatch.setattr(decoding, "_PIECE_LENGTH", 1000)
+    monkeypatch.setattr(splitting, "_PIECE_LENGTH", 1000)
     frame = pd.DataFrame(np.random.default_rng(0).random((700, 3)))
     text = frame.to_csv()
 
@@ -213,16 +212,16 @@ def test_a_gzipped_table_of_several_blocks(write, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "limit"),
     [
-        (decoding, "MAX_TEXT_BYTES"),
-        (decoding, "MAX_LINE_LENGTH"),
-        (grid, "MAX_CELLS"),
+        (splitting, "MAX_TEXT_BYTES"),
+        (splitting, "MAX_LINE_LENGTH"),
+        (splitting, "MAX_CELLS"),
         (splitting, "MAX_COLUMNS"),
         (splitting, "MAX_LINES"),
     ],
 )
 def test_text_past_a_limit_is_refused(write, monkeypatch, module, limit):
     path = write(gzip.compress((("1," * 600 + "1\n") * 600).encode()), "a.csv.gz")
-    monkeypatch.setattr(decoding, "_PIECE_LENGTH", 100)
+    monkeypatch.setattr(splitting, "_PIECE_LENGTH", 100)
     monkeypatch.setattr(module, limit, 10_000 if limit == "MAX_TEXT_BYTES" else 500)
 
     with pytest.raises(InputError, match="limit"):

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import retreval
 from retreval import InputError
-from retreval.io import decoding
 from retreval.io import text as splitting
 
 RUN = "007 Q0 NA 1 0.30000000000000004 run\n7 Q0 d#1 1 -inf run\n007 Q0 007 2 0.3 run more words\n"
@@ -37,7 +36,7 @@ def read_qrels(path):
 
 @pytest.fixture(autouse=True, params=[10, 2**18], ids=["line by line", "at once"])
 def piece_length(request, monkeypatch):
-    monkeypatch.setattr(decoding, "_PIECE_LENGTH", request.param)
+    monkeypatch.setattr(splitting, "_PIECE_LENGTH", request.param)
 
 
 @pytest.mark.parametrize(
