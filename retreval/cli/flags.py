@@ -115,15 +115,14 @@ DEFINITION = [
     option(
         "--protocol",
         choices=PROTOCOL_NAMES,
-        help="A benchmark's metrics and rules. It changes the defaults below.  [default: trec for "
-        "qrels, and its own for --epic or --oxford. Otherwise none with -m; and without, trec for "
-        "a run and else epic]",
+        help="A benchmark's metrics and rules, which change the defaults below. Qrels bring trec, "
+        "and --epic and --oxford bring their own. Other input without -m gets epic, or trec if it "
+        "is a run.",
     ),
     option(
         "--direction",
         choices=DIRECTIONS,
-        help="Which are the queries.  [default: that of --protocol; without it, rows with -m, and "
-        "else that of the default protocol]",
+        help="Which are the queries.  [default: the protocol's; with -m and no --protocol, rows]",
     ),
     option(
         "--ties",

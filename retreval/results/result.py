@@ -366,7 +366,15 @@ class Result(Printable, Values):
 
     def side(self, direction: str | None) -> Side:
         """Return the direction that a caller means. Where there is only one, it needs no naming."""
-        if direction is None and len(self.directions) == 1:
+        if direction is None:
+            if len(self.directions) > 1:
+                raise InputError(
+                    "This result has both directions. Say whose queries are meant, with ",
+                    option("direction", "rows"),
+                    " or ",
+                    option("direction", "columns"),
+                    ".",
+                )
             (direction,) = self.directions
         side = check_choice("direction", direction, SIDES)
         if side not in self.directions:
