@@ -144,7 +144,7 @@ def test_a_small_call_stays_within_a_few_files_and_kinds():
     names = {kind.__name__ for kind in kinds if kind.__module__.startswith("retreval")}
     assert {"Result", "Ranks"} <= names
     assert len(files) <= 25, sorted(files)
-    assert len(names) <= 25, sorted(names)
+    assert len(names) <= 20, sorted(names)
 
 
 def test_importing_and_scoring_a_small_input_load_no_heavy_library():

@@ -28,7 +28,7 @@ from ..ranking.ranking import (
     surrounded,
     without_ignored,
 )
-from ..ranking.reductions import Reducer, Ties
+from ..ranking.reductions import Reducer
 from .loop import BlockLoop, nan_error, progress_bar
 
 # One block's flat arrays by name, on the backend until they are downloaded. `Job.score` lists them.
@@ -94,8 +94,11 @@ def threshold_of(rel: float | None, grade_type: str) -> float:
 
 
 @dataclass(eq=False)
-class Job:
-    """An evaluation that is ready to run: what is ranked, by which rules, and on which engine."""
+class Job(BlockLoop[list[tuple[int, Measured]]]):
+    """An evaluation that is ready to run: what is ranked, by which rules, and on which engine.
+
+    `score` measures one block. As a `BlockLoop`, the job takes its directions one after the other.
+    """
 
     inputs: Inputs
     settings: Settings
@@ -105,6 +108,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self.axes = [int(direction == "columns") for direction in self.settings.directions]
+        super().__init__(self.inputs.scores, self.axes[0], self.engine)
         self.metrics = self.settings.distinct_metrics
         grade_type = self.inputs.relevance.grade_type
         self.lower_is_better = self.settings.lower_is_better and not self.inputs.is_ranked
@@ -163,6 +167,8 @@ class Job:
         """The ranks at which the curves are taken."""
         return cutoff_grid(self.inputs.scores.longest(axis))
 
+    # One block
+
     def score(self, block: Block, graded: GradedProbes, axis: int, start: int) -> Measured:
         """Rank and measure a block whose first query is `start`, without waiting for the values."""
         backend, lengths, rule = self.engine.backend, block.lengths, self.settings.ties
@@ -182,7 +188,7 @@ class Job:
             deepest=lengths if isinstance(lengths, int) else max(1, int(np.max(lengths))),
             levels=graded.levels,
             reducer=self.engine.reducer,
-            ties=Ties(ranks.tie_start, ranks.tie_size),
+            ties=(ranks.tie_start, ranks.tie_size),
             known_queries=ranks.queries,
             known_group_bounds=ranks.group_bounds,
             first_query=start,
@@ -269,6 +275,123 @@ class Job:
         ]
         return judged - graded.levels.known(relevant_count, min(thresholds)) if thresholds else None
 
+    # The loop over the blocks
+
+    def tallies_of(self, shares: list[range], advance: Callable[[int], None]) -> list[Tally]:
+        """For each direction, the tally of its share of the queries, with one download for all."""
+        self._ranked_inputs = self.inputs  # whose scores shared work may replace
+        self._builders: dict[int, ProbeBuilder] = {}
+        self._waiting: list[tuple[int, int, Measured]] = []  # each with its axis and first query
+        empty = Tally(np.empty((len(self.metrics), 0)), {})
+        self._tallies = {axis: [empty] for axis in self.axes}
+        # The strip's lists, if the threads cannot read them.
+        self._held: list[AnyLists] | None = None
+        self._held_start = 0
+
+        held_bytes, memory = self._share_work(shares, advance), self.engine.memory
+        for axis, share in zip(self.axes, shares, strict=True):
+            self.axis = axis
+            if held_bytes is None:
+                self.run(share, advance)
+            else:
+                self.run(share, memory=max(memory - held_bytes, memory // 4))
+        with self.engine.active(), np.errstate(all="ignore"):
+            samples = self._download(self.inputs.sampled_scores)
+        tallies = [Tally.join(parts) for parts in self._tallies.values()]
+        tallies[0].sampled_scores = samples
+        self._tallies, self._held, self._ranked_inputs = {}, None, self.inputs
+        return tallies
+
+    def _share_work(self, shares: list[range], advance: Callable[[int], None]) -> int | None:
+        """Let the scores serve all blocks at once, if they can. Returns the memory that this holds.
+
+        Embeddings can so rank both directions from one product.
+        """
+        engine, inputs = self.engine, self.inputs
+        counts = [inputs.queries.shape[axis] for axis in self.axes]
+        is_by_id = any(inputs.orders_by_id(axis) for axis in self.axes)
+        if is_by_id or list(map(len, shares)) != counts or not engine.backend.has_cheap_reads:
+            return None
+        with engine.active(), np.errstate(all="ignore"):
+            self._builders = {axis: self.probes(axis) for axis in self.axes}
+            probes = {
+                axis: builder.whole
+                for axis, builder in self._builders.items()
+                if builder.whole is not None and builder.whole.set_aside is None
+            }
+            if len(probes) < len(self.axes):
+                return None
+            shared = inputs.scores.shared_work(probes, ReadPlan(engine, engine.memory))
+            if shared is None:
+                return None
+            sizes = iter(np.diff(np.linspace(0, sum(counts), len(shared.steps) + 1, dtype=int)))
+            run_steps(shared.steps, engine.threads, lambda: advance(int(next(sizes))))
+        self._ranked_inputs = replace(inputs, scores=shared.scores)
+        return shared.held_bytes
+
+    def open(self, memory: int) -> BlockReader:
+        axis = self.axis
+        self._builder = probes = self._builders.get(axis) or self.probes(axis)
+        per_probe = self.bytes_per_probe + (0 if probes.whole else _BYTES_PER_LISTED_PROBE)
+        listing = probes.bytes_per_cell * self.inputs.queries.shape[1 - axis]
+        self.bytes_per_query = _BYTES_PER_VALUE * len(self.metrics)
+        self.bytes_per_query += listing if probes.in_threads else 0
+        self.bytes_per_strip_query = 0 if probes.in_threads else listing
+        self.bytes_per_counted = [] if probes.bounds is None else [(probes.bounds, per_probe)]
+        self.bytes_per_unknown_probe = per_probe if listing else 0
+        return self._ranked_inputs.reader(axis, self._read_plan(memory))
+
+    def _read_plan(self, memory: int) -> ReadPlan:
+        engine = self.engine
+        read_plan = ReadPlan(engine, memory, lower_is_better=self.lower_is_better)
+        probes = self._builder.whole
+        if probes is None:
+            is_known = self.depth.is_fixed and self.depth.to_r is None and not self.other_probes
+            return read_plan._replace(depth=self.depth.rank) if is_known else read_plan
+        depth = None
+        if probes.depths is not None and probes.has_fixed_depth:
+            depth = int(probes.depths.mean()) if engine.keeps_each_count else probes.deepest
+        return read_plan._replace(depth=depth, most_probes=probes.longest)
+
+    def hold(self, start: int, stop: int) -> None:
+        if self._builder.whole is None and not self._builder.in_threads:
+            self._held = None  # freed before the next is read
+            self._held, self._held_start = self._builder.read(start, stop), start
+
+    def work(self, block: Block, start: int, stop: int) -> list[tuple[int, Measured]]:
+        probes = self._builder
+        if probes.whole is not None:
+            return [(start, self.score(block, probes.whole.part(start, stop), self.axis, start))]
+        if self._held is None:
+            listings = probes.read(start, stop)
+        else:
+            low, high = start - self._held_start, stop - self._held_start
+            listings = [listing.part(low, high) for listing in self._held]
+        pieces = []
+        for low, high, graded in probes.pieces(listings, self.piece_probes):
+            measured = self.score(block.part(low, high), graded, self.axis, start + low)
+            pieces.append((start + low, measured))
+        return pieces
+
+    def keep(self, done: list[tuple[int, Measured]]) -> None:
+        self._waiting += [(self.axis, start, measured) for start, measured in done]
+        if self.engine.backend.has_cheap_reads or len(self._waiting) >= _BLOCKS_A_DOWNLOAD:
+            self._download(())
+
+    def _download(self, samples: Sequence[Array]) -> list[np.ndarray]:
+        """Tally the waiting blocks, and return `samples` on the host: all for one wait."""
+        backend = self.engine.backend
+        arrays = [array for _, _, measured in self._waiting for array in measured.values()]
+        arrays += [backend.flat(backend.asarray(sample)) for sample in samples]
+        if not arrays:
+            return []
+        on_host = iter(backend.download(arrays))
+        for axis, start, measured in self._waiting:
+            fetched = {name: next(on_host) for name in measured}
+            self._tallies[axis].append(self.tally(fetched, axis, start))
+        self._waiting.clear()
+        return [next(on_host).reshape(tuple(sample.shape)) for sample in samples]
+
 
 def _kept_count(graded: GradedProbes, ranks: Ranks) -> int | None:
     """How many of the ranked probes are not ignored, if that is known without a look at them."""
@@ -292,127 +415,6 @@ def score_blocks(job: Job, part: int = 0, parts: int = 1) -> list[Tally]:
         job.engine = engine
         shows_progress = job.progress if part == 0 else False
         with progress_bar("Ranking", sum(map(len, shares)), shows_progress) as advance:
-            return _Scoring(job).tallies_of(shares, advance)
+            return job.tallies_of(shares, advance)
 
     return job.engine.run(score_with)
-
-
-class _Scoring(BlockLoop[list[tuple[int, Measured]]]):
-    """Scores a job's directions one after the other, and downloads their values together."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__(job.inputs.scores, job.axes[0], job.engine)
-        self._job = job
-        self._inputs = job.inputs  # whose scores shared work may replace
-        self._builders: dict[int, ProbeBuilder] = {}
-        self._waiting: list[tuple[int, int, Measured]] = []  # with its axis and first query
-        empty = Tally(np.empty((len(job.metrics), 0)), {})
-        self._tallies = {axis: [empty] for axis in job.axes}
-        # The strip's lists, if the threads cannot read them.
-        self._held: list[AnyLists] | None = None
-        self._held_start = 0
-
-    def tallies_of(self, shares: list[range], advance: Callable[[int], None]) -> list[Tally]:
-        """For each direction, the tally of its share of the queries."""
-        held_bytes, memory = self._share_work(shares, advance), self.engine.memory
-        for axis, share in zip(self._job.axes, shares, strict=True):
-            self.axis = axis
-            if held_bytes is None:
-                self.run(share, advance)
-            else:
-                self.run(share, memory=max(memory - held_bytes, memory // 4))
-        with self.engine.active(), np.errstate(all="ignore"):
-            samples = self._download(self._job.inputs.sampled_scores)
-        tallies = [Tally.join(parts) for parts in self._tallies.values()]
-        tallies[0].sampled_scores = samples
-        return tallies
-
-    def _share_work(self, shares: list[range], advance: Callable[[int], None]) -> int | None:
-        """Let the scores serve all blocks at once, if they can. Returns the memory that this holds.
-
-        Embeddings can so rank both directions from one product.
-        """
-        job, engine, inputs = self._job, self.engine, self._inputs
-        counts = [inputs.queries.shape[axis] for axis in job.axes]
-        is_by_id = any(inputs.orders_by_id(axis) for axis in job.axes)
-        if is_by_id or list(map(len, shares)) != counts or not engine.backend.has_cheap_reads:
-            return None
-        with engine.active(), np.errstate(all="ignore"):
-            self._builders = {axis: job.probes(axis) for axis in job.axes}
-            probes = {
-                axis: builder.whole
-                for axis, builder in self._builders.items()
-                if builder.whole is not None and builder.whole.set_aside is None
-            }
-            if len(probes) < len(job.axes):
-                return None
-            shared = inputs.scores.shared_work(probes, ReadPlan(engine, engine.memory))
-            if shared is None:
-                return None
-            sizes = iter(np.diff(np.linspace(0, sum(counts), len(shared.steps) + 1, dtype=int)))
-            run_steps(shared.steps, engine.threads, lambda: advance(int(next(sizes))))
-        self._inputs = replace(inputs, scores=shared.scores)
-        return shared.held_bytes
-
-    def open(self, memory: int) -> BlockReader:
-        job, axis = self._job, self.axis
-        self._probes = probes = self._builders.get(axis) or job.probes(axis)
-        per_probe = job.bytes_per_probe + (0 if probes.whole else _BYTES_PER_LISTED_PROBE)
-        listing = probes.bytes_per_cell * job.inputs.queries.shape[1 - axis]
-        self.bytes_per_query = _BYTES_PER_VALUE * len(job.metrics)
-        self.bytes_per_query += listing if probes.in_threads else 0
-        self.bytes_per_strip_query = 0 if probes.in_threads else listing
-        self.bytes_per_counted = [] if probes.bounds is None else [(probes.bounds, per_probe)]
-        self.bytes_per_unknown_probe = per_probe if listing else 0
-        return self._inputs.reader(axis, self._read_plan(memory))
-
-    def _read_plan(self, memory: int) -> ReadPlan:
-        job, engine = self._job, self.engine
-        read_plan = ReadPlan(engine, memory, lower_is_better=job.lower_is_better)
-        probes = self._probes.whole
-        if probes is None:
-            is_known = job.depth.is_fixed and job.depth.to_r is None and not job.other_probes
-            return read_plan._replace(depth=job.depth.rank) if is_known else read_plan
-        depth = None
-        if probes.depths is not None and probes.has_fixed_depth:
-            depth = int(probes.depths.mean()) if engine.keeps_each_count else probes.deepest
-        return read_plan._replace(depth=depth, most_probes=probes.longest)
-
-    def hold(self, start: int, stop: int) -> None:
-        if self._probes.whole is None and not self._probes.in_threads:
-            self._held = None  # freed before the next is read
-            self._held, self._held_start = self._probes.read(start, stop), start
-
-    def work(self, block: Block, start: int, stop: int) -> list[tuple[int, Measured]]:
-        job, probes = self._job, self._probes
-        if probes.whole is not None:
-            return [(start, job.score(block, probes.whole.part(start, stop), self.axis, start))]
-        if self._held is None:
-            listings = probes.read(start, stop)
-        else:
-            low, high = start - self._held_start, stop - self._held_start
-            listings = [listing.part(low, high) for listing in self._held]
-        pieces = []
-        for low, high, graded in probes.pieces(listings, self.piece_probes):
-            measured = job.score(block.part(low, high), graded, self.axis, start + low)
-            pieces.append((start + low, measured))
-        return pieces
-
-    def keep(self, done: list[tuple[int, Measured]]) -> None:
-        self._waiting += [(self.axis, start, measured) for start, measured in done]
-        if self.engine.backend.has_cheap_reads or len(self._waiting) >= _BLOCKS_A_DOWNLOAD:
-            self._download(())
-
-    def _download(self, samples: Sequence[Array]) -> list[np.ndarray]:
-        """Tally the waiting blocks, and return `samples` on the host: all for one wait."""
-        backend = self.engine.backend
-        arrays = [array for _, _, measured in self._waiting for array in measured.values()]
-        arrays += [backend.flat(backend.asarray(sample)) for sample in samples]
-        if not arrays:
-            return []
-        on_host = iter(backend.download(arrays))
-        for axis, start, measured in self._waiting:
-            fetched = {name: next(on_host) for name in measured}
-            self._tallies[axis].append(self._job.tally(fetched, axis, start))
-        self._waiting.clear()
-        return [next(on_host).reshape(tuple(sample.shape)) for sample in samples]

@@ -8,6 +8,7 @@ The scores stay as they are. It is the few probes that are renumbered, block by 
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -31,11 +32,17 @@ def id_order(names: np.ndarray) -> np.ndarray:
 def in_id_order(reader: BlockReader, item_ids: np.ndarray) -> BlockReader:
     """A reader of the same blocks, in which equal scores stand by ascending id."""
 
+    lock = threading.Lock()
+
     @cache
-    def order() -> tuple[np.ndarray, np.ndarray]:
-        """The items by ascending id, and each item's place among those."""
+    def sort_ids() -> tuple[np.ndarray, np.ndarray]:
         items = id_order(item_ids)
         return items, np.argsort(items)
+
+    def order() -> tuple[np.ndarray, np.ndarray]:
+        """The items by ascending id, and each item's place among those."""
+        with lock:  # so that only the first thread to ask sorts them
+            return sort_ids()
 
     def read(start: int, stop: int) -> Block:
         block = reader.read(start, stop)

@@ -66,7 +66,7 @@ def _mean_per_hit(ranking: Ranking, cutoff: Cutoff, total: Array, per_hit: Array
     def is_cut(entries: Ranking) -> Array:
         assert entries.ties is not None
         limit = entries.spread(last)
-        start, stop = entries.floats(entries.ties.start), entries.floats(entries.group_stops)
+        start, stop = entries.floats(entries.tie_starts), entries.floats(entries.group_stops)
         return (start <= limit) & (limit + 1 < stop)
 
     cut, places = ranking, ranking.places()

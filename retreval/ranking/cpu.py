@@ -34,7 +34,7 @@ BYTES_PER_PROBE = 20  # the four results, and a little for blocks that come out 
 _NO_DEPTHS, _NO_MARKS = np.empty(0, np.int64), np.empty(0, np.uint8)
 _NO_LIMIT = np.full(1, np.inf)
 _NO_FLOATS = np.empty(0)
-_NO_TIES = Ties(np.empty(0, np.int32), np.empty(0, np.int32))
+_NO_TIES = (np.empty(0, np.int32), np.empty(0, np.int32))
 
 # A list with this much room beyond twice its count is cut down seldom enough.
 _SPARE_ROOM = 32
@@ -172,14 +172,14 @@ class CompiledReducer(Reducer):
     def sum(self, entries: RankedEntries, terms: Terms) -> Array:
         if terms.weights is None:
             return super().sum(entries, terms)
-        ties = entries.ties or _NO_TIES
+        tie_starts, tie_sizes = entries.ties or _NO_TIES
         sums = np.empty(entries.queries)
         reductions.sum_entries(
             entries.offsets,
             _narrow(entries.ranks),
             *_grades(entries),
-            _narrow(ties.start),
-            _narrow(ties.size),
+            _narrow(tie_starts),
+            _narrow(tie_sizes),
             terms.weights,
             _NO_FLOATS if entries.ties is None else terms.totals_by_rank(entries.backend),
             _NO_LIMIT if terms.last is None else terms.last,

@@ -276,7 +276,7 @@ def _reductions(
     depth: int | None,
 ) -> Iterator[np.ndarray]:
     """Yield every kind of reduction, with ties in order and averaged."""
-    ties = Ties(ranks.tie_start, ranks.tie_size)
+    ties = (ranks.tie_start, ranks.tie_size)
     last = backend.constant(float(depth or length))
     listed_grades = backend.asarray(grades)
 

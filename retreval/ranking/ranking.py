@@ -16,7 +16,7 @@ from ..backends import Array
 from ..backends.csr import Lists, Origin, Segments, bounds_of, cut, joined_bounds
 from ..choices import TieRule
 from .contract import Depth, Kind
-from .reductions import Factor, RankedEntries, Reducer, Terms, Ties, Weight, derived, unit_weight
+from .reductions import Factor, RankedEntries, Reducer, Terms, Weight, derived, unit_weight
 
 Cutoff: TypeAlias = int | Literal["R"] | None
 Fact: TypeAlias = Callable[..., Array]  # (levels, arguments…) -> one value a query
@@ -338,8 +338,8 @@ class Ranking(RankedEntries):
         if self.ties is None:
             return self.floats(self.ranks)
         first, stop = self.group_bounds
-        steps = self.floats(self.entries - first + 1) * (self.floats(self.ties.size) + 1)
-        return self.floats(self.ties.start - 1) + steps / self.floats(stop - first + 1)
+        steps = self.floats(self.entries - first + 1) * (self.floats(self.tie_sizes) + 1)
+        return self.floats(self.tie_starts - 1) + steps / self.floats(stop - first + 1)
 
     def places(self) -> Array:
         """For each entry, how many of its query's entries come before it."""
@@ -356,7 +356,7 @@ def drop_entries(ranking: Ranking, is_dropped: Array, kept_count: int | None) ->
     kept = ranking.select(entries)
     assert kept.ties is not None
     earlier = kept.spread(take(dropped_before, ranking.offsets[:-1]))
-    ties = Ties(kept.ties.start - (first - earlier), kept.ties.size - (stop - first))
+    ties = (kept.tie_starts - (first - earlier), kept.tie_sizes - (stop - first))
     ranks = kept.ranks - (take(dropped_before, entries) - earlier)
     return kept.changed(ranks=ranks, ties=ties)
 
@@ -368,7 +368,7 @@ def keep_only_entries(ranking: Ranking) -> Ranking:
         ranking.backend.cast(values, "int32")
         for values in (ranking.places() + 1, first - before + 1, stop - first)
     )
-    return ranking.changed(ranks=ranks, ties=Ties(start, size))
+    return ranking.changed(ranks=ranks, ties=(start, size))
 
 
 def count_tied(ranking: Ranking, depth: Depth) -> Array:
@@ -395,7 +395,7 @@ def count_tied(ranking: Ranking, depth: Depth) -> Array:
 def apply_tie_rule(ranking: Ranking, rule: TieRule) -> Ranking:
     """The ranking that metrics see. It keeps its `ties` only if they are to be averaged."""
     assert ranking.ties is not None
-    backend, ties = ranking.backend, ranking.ties
+    backend, (starts, sizes) = ranking.backend, ranking.ties
     if rule == "average":
         return ranking
     if rule == "middle":
@@ -405,10 +405,10 @@ def apply_tie_rule(ranking: Ranking, rule: TieRule) -> Ranking:
     entries, (first, stop) = ranking.entries, ranking.group_bounds
     if rule == "last":
         moved = first + stop - 1 - entries
-        ranks = ties.start + (ties.start - backend.take(ranking.ranks, moved)) + (ties.size - 1)
+        ranks = starts + (starts - backend.take(ranking.ranks, moved)) + (sizes - 1)
     else:
         best, grades = rule == "best", ranking.grades
-        ranks = ties.start + (entries - first if best else ties.size - (stop - entries))
+        ranks = starts + (entries - first if best else sizes - (stop - entries))
         moved = entries if grades is None else backend.order_by(first, -grades if best else grades)
     return ranking.changed(ranks=ranks, order=backend.take(ranking.order, moved), ties=None)
 

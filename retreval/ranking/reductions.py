@@ -22,6 +22,9 @@ Value = TypeVar("Value")
 
 # Takes an array API namespace and float64 ranks, and gives each rank's weight.
 Weight: TypeAlias = Callable[[Any, Array], Array]
+# For each entry, the first rank of the items that share its score, and how many those are, relevant
+# or not. Both are int32 or int64, (entries,).
+Ties: TypeAlias = tuple[Array, Array]
 
 # Up to this rank, a table of every weight is small, and quicker than the formula.
 MOST_TABLED = 2**18
@@ -157,8 +160,9 @@ class Terms(NamedTuple):
         highest_grade: float = 0.0,
     ) -> Terms:
         """The terms for a weight's formula. No rank that is summed is past `deepest`."""
-        table = _weights(backend, weight, _table_size(deepest)) if deepest <= MOST_TABLED else None
-        return Terms(table, last, factor, only, highest_grade, weight)
+        size = _table_size(deepest) if deepest <= MOST_TABLED else None
+        terms = _terms_of_every_rank(backend, weight, size, factor, only, highest_grade)
+        return terms if last is None else terms._replace(last=last)
 
     def weigh(self, backend: Backend, ranks: Array) -> Array:
         """The weight of each of these ranks, and 0 for rank 0."""
@@ -177,11 +181,12 @@ class Terms(NamedTuple):
         return _totals_by_rank(backend, self.formula, self.weights.shape[0] - 1)
 
 
-class Ties(NamedTuple):
-    """For each entry, the group of items that share its score; int32 or int64, (entries,)."""
-
-    start: Array  # the group's first rank
-    size: Array  # how many items it has, relevant or not
+@lru_cache(maxsize=64)
+def _terms_of_every_rank(
+    backend: Backend, weight: Weight, size: int | None, factor: Factor, only: float, highest: float
+) -> Terms:
+    table = None if size is None else _weights(backend, weight, size)
+    return Terms(table, None, factor, only, highest, weight)
 
 
 def derived(compute: Callable[[Self], Value]) -> Callable[[Self], Value]:
@@ -224,6 +229,18 @@ class RankedEntries:
         return int(self.offsets.shape[0]) - 1
 
     @property
+    def tie_starts(self) -> Array:
+        """For each entry, its tie group's first rank."""
+        assert self.ties is not None
+        return self.ties[0]
+
+    @property
+    def tie_sizes(self) -> Array:
+        """For each entry, how many items its tie group has."""
+        assert self.ties is not None
+        return self.ties[1]
+
+    @property
     @derived
     def entries(self) -> Array:
         """0, 1, 2, … for the entries."""
@@ -249,7 +266,7 @@ class RankedEntries:
     @derived
     def group_keys(self) -> Array:
         """For each entry, an ascending int64 key that only those of its tie group share."""
-        starts = self.ranks if self.ties is None else self.ties.start
+        starts = self.ranks if self.ties is None else self.tie_starts
         return self.query_of_entry * (self.deepest + 1) + starts
 
     @property
@@ -264,8 +281,7 @@ class RankedEntries:
     @derived
     def group_stops(self) -> Array:
         """For each entry, the rank after its tie group's last."""
-        assert self.ties is not None
-        return self.ties.start + self.ties.size
+        return self.tie_starts + self.tie_sizes
 
     @property
     @derived
@@ -273,7 +289,7 @@ class RankedEntries:
         """A mask of the queries with a tied entry, and their entries; None if there are none."""
         assert self.ties is not None
         backend = self.backend
-        tied = backend.positions(self.ties.size > 1)
+        tied = backend.positions(self.tie_sizes > 1)
         if not tied.shape[0]:
             return None
         tied_before = backend.search(tied, self.offsets)
@@ -303,6 +319,16 @@ class RankedEntries:
     def sum_per_query(self, values: Array) -> Array:
         return self.backend.segment_sum(self.floats(values), self.offsets)
 
+    def pick(self, values: Array) -> Array:
+        """The part of an array, with one value an entry, that is summed: here, all of it."""
+        return values
+
+    def total(self, terms: Array) -> Array:
+        """Per query, the sum of the float64 terms of the entries that reach the threshold."""
+        if (counts := self.reaches_threshold()) is not None:
+            terms = self.backend.mask(terms, counts)
+        return self.backend.segment_sum(terms, self.offsets)
+
     def in_fixed_point(self, values: Array, highest: float) -> tuple[Array, float]:
         """Values from 0 to `highest` as int64 multiples of a unit, and that unit.
 
@@ -323,7 +349,7 @@ class RankedEntries:
             offsets=self.backend.search(entries, self.offsets),
             ranks=take(self.ranks, entries),
             order=take(self.order, entries),
-            ties=self.ties and Ties(take(self.ties.start, entries), take(self.ties.size, entries)),
+            ties=self.ties and (take(self.tie_starts, entries), take(self.tie_sizes, entries)),
             known_queries=None,
             known_group_bounds=None,
         )
@@ -387,7 +413,7 @@ class Reducer:
         else:
             first, stop = offsets[:-1], backend.search(entries.group_keys, key, "right")
         count = stop - first if totals is None else take(totals, stop) - take(totals, first)
-        start, size = take(entries.ties.start, entry), take(entries.ties.size, entry)
+        start, size = take(entries.tie_starts, entry), take(entries.tie_sizes, entry)
         return backend.mask(start, exists), backend.mask(size, exists), backend.mask(count, exists)
 
     def count_tied(self, entries: RankedEntries, ties: Ties, last: Array | None) -> Array:
@@ -396,13 +422,14 @@ class Reducer:
         The array has two halves of equal length, each of which is to be summed.
         """
         backend, xp = entries.backend, entries.backend.xp
+        starts, sizes = ties
         if last is None and backend.has_cheap_reads:
-            tied = int(xp.count_nonzero(ties.size > 1))
+            tied = int(xp.count_nonzero(sizes > 1))
             return backend.asarray(np.array([entries.size, tied], float))
         # Every group has more than 0 items, and a tied one more than 1.
-        counted = ties.size > backend.zero_and_one
+        counted = sizes > backend.zero_and_one
         if last is not None:
-            counted &= backend.operand(ties.start) <= entries.spread(last)
+            counted &= backend.operand(starts) <= entries.spread(last)
         return backend.count_in_rows(counted)
 
 
@@ -425,8 +452,8 @@ def _end_entries(entries: RankedEntries, is_last: bool) -> tuple[Array, Array, A
     return backend.mask(entry, exists), exists, totals
 
 
-class _Summed:
-    """The entries whose terms are summed: all, or just those of the grade `only`.
+class _OfOneGrade:
+    """The entries of the grade `only`. It is summed over as all the `RankedEntries` are.
 
     Where finding those would make a GPU report their number, the others' terms are masked instead.
     """
@@ -435,16 +462,15 @@ class _Summed:
         backend = entries.backend
         self._entries, self._backend = entries, backend
         self._offsets, self._positions = entries.offsets, None
-        self._is_summed = self.counts = entries.reaches_threshold()
-        if terms.only and (entries.listed_grades is not None or terms.only != 1):
-            self._is_summed = entries.grades_or_ones() == terms.only
-            if self.counts is not None:
-                self._is_summed &= self.counts
-            if backend.has_cheap_reads or terms.only_count is not None:
-                self._positions = backend.positions(self._is_summed, terms.only_count)
-                self._offsets = backend.search(self._positions, entries.offsets)
-                self._is_summed = None
+        self._is_summed = entries.grades_or_ones() == terms.only
+        if (counts := entries.reaches_threshold()) is not None:
+            self._is_summed &= counts
+        if backend.has_cheap_reads or terms.only_count is not None:
+            self._positions = backend.positions(self._is_summed, terms.only_count)
+            self._offsets = backend.search(self._positions, entries.offsets)
+            self._is_summed = None
 
+    @property
     def group_bounds(self) -> tuple[Array, Array]:
         """Their part of `RankedEntries.group_bounds`."""
         if self._positions is None:
@@ -457,11 +483,10 @@ class _Summed:
         picked = self.pick(keys)
         return search(keys, picked), search(keys, picked, "right")
 
-    def group_ranks(self) -> tuple[Array, Array, Array]:
-        """For each of them, its tie group's first rank, its size, and the rank after its last."""
-        assert self._entries.ties is not None
-        start, size = map(self.pick, self._entries.ties)
-        return start, size, self._entries.group_stops if self._positions is None else start + size
+    @property
+    def group_stops(self) -> Array:
+        """Their part of `RankedEntries.group_stops`."""
+        return self.pick(self._entries.group_stops)
 
     def pick(self, values: Array) -> Array:
         """Their part of an array that has one value an entry."""
@@ -484,10 +509,16 @@ class _Summed:
         return self._backend.segment_sum(terms, self._offsets)
 
 
-def _credits(
-    entries: RankedEntries, terms: Terms, counts: Array | None
-) -> tuple[Array | None, float]:
+def _summed(entries: RankedEntries, terms: Terms) -> RankedEntries | _OfOneGrade:
+    """The entries whose terms are summed."""
+    if terms.only and (entries.listed_grades is not None or terms.only != 1):
+        return _OfOneGrade(entries, terms)
+    return entries
+
+
+def _credits(entries: RankedEntries, terms: Terms) -> tuple[Array | None, float]:
     """What each entry adds to a running factor, in multiples of a unit; None where all add 1."""
+    counts = entries.reaches_threshold()
     if terms.factor == Factor.HITS or entries.grades is None:
         return None if counts is None else entries.backend.cast(counts, "int64"), 1.0
     grades = entries.grades if counts is None else entries.backend.mask(entries.grades, counts)
@@ -497,13 +528,13 @@ def _credits(
 def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
     """`Reducer.sum` with every entry at its own rank."""
     backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
-    summed = _Summed(entries, terms)
+    summed = _summed(entries, terms)
     ranks, unit = summed.pick(entries.ranks), 1.0
     if terms.last is not None:
         ranks = backend.mask(ranks, ranks <= summed.spread(backend.cast(terms.last, "int32")))
     values = terms.weigh(backend, ranks)
     if terms.factor >= Factor.HITS:
-        credits, unit = _credits(entries, terms, summed.counts)
+        credits, unit = _credits(entries, terms)
         if credits is None:
             so_far = summed.pick(entries.entries) - summed.spread(entries.offsets[:-1] - 1)
         else:
@@ -519,9 +550,9 @@ def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
 def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
     """`Reducer.sum` as the mean over the orders within the tie groups."""
     backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
-    summed = _Summed(entries, terms)
-    start, size, stop = summed.group_ranks()
-    size = operand(size)
+    summed = _summed(entries, terms)
+    start, stop = summed.pick(entries.tie_starts), summed.group_stops
+    size = operand(summed.pick(entries.tie_sizes))
     if terms.last is not None:
         past = backend.cast(terms.last + 1, "int32") if terms.past_last is None else terms.past_last
         limit = summed.spread(past)
@@ -542,8 +573,8 @@ def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
 
     # At its group's first rank, an entry's factor is `leading`: its own credit and that of the
     # earlier groups. Each step down puts an equal share of its group's `others` above it.
-    credits, unit = _credits(entries, terms, summed.counts)
-    first, after_last = summed.group_bounds()
+    credits, unit = _credits(entries, terms)
+    first, after_last = summed.group_bounds
     if credits is None:
         with_own, at_end, at_start = first + 1, after_last, entries.offsets[:-1]
     else:

@@ -12,7 +12,7 @@ from retreval.ranking import cuda_self_check
 from retreval.ranking.contract import BEST, EVERY, Probes, Rows
 from retreval.ranking.cuda import CudaKernels
 from retreval.ranking.cuda_self_check import checked_kernels
-from retreval.ranking.reductions import Factor, RankedEntries, Terms, Ties
+from retreval.ranking.reductions import Factor, RankedEntries, Terms
 
 FLOATS = ("float16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
@@ -192,7 +192,7 @@ def reductions(bench):
                 for rank, grade in zip(ranks, grades, strict=True)
             ]
             assert backend.to_numpy(found).tolist() == expected
-        ties = Ties(entries.ranks, entries.ranks % 3)
+        ties = (entries.ranks, entries.ranks % 3)
         found = backend.to_numpy(bench.kernels.count_tied(entries, ties, backend.asarray(last)))
     within = [rank[rank <= limit] for rank, limit in zip(ranks, last, strict=True)]
     assert found.tolist() == [*map(len, within), *((rank % 3 > 1).sum() for rank in within)]
