@@ -176,12 +176,16 @@ class BlockLoop(ABC, Generic[Done]):
             memory //= 2  # half for the strip, and half for ranking it
             strips = cut_evenly(len(queries), per_strip_query, memory)
         block_bytes = math.inf if reader.in_tiles else engine.backend.block_bytes
+        thread_memory = memory / engine.threads
+        limit = min(thread_memory, block_bytes)
         if self.bytes_per_unknown_probe:
-            memory //= 2  # half for a block's lists, and half for a piece
+            # A block takes half, or more if the ranker's copies of its scores are counted with it.
+            # Its pieces take the rest.
             block_bytes *= 2  # listing is costed at its worst, and seldom touches half of that
-        limit = min(memory / engine.threads, block_bytes)
-        if self.bytes_per_unknown_probe:
-            self.piece_probes = _PIECE_SLACK * limit / self.bytes_per_unknown_probe
+            limit = min(thread_memory * (0.75 if engine.bytes_per_cell else 0.5), block_bytes)
+            block_cost = limit if counted else min(limit, per_query * len(queries))
+            piece_bytes = min(thread_memory - block_cost, block_bytes)
+            self.piece_probes = _PIECE_SLACK * piece_bytes / self.bytes_per_unknown_probe
         shares_tiles = reader.in_tiles and engine.backend.has_cheap_reads  # else each block waits
         return [
             _blocks(queries[low:high], per_query, counted, limit, engine.threads, shares_tiles)
