@@ -7,7 +7,6 @@ import re
 from numbers import Real
 
 from ..errors import InputError, argument
-from .csr import cut as cut
 
 MEGABYTE = 10**6
 
