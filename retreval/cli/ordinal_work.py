@@ -17,10 +17,10 @@ import numpy as np
 
 from ..backends import choose_backend
 from ..errors import InputError, first_true, some, warn
+from ..io.files import replacing
 from ..io.formats import read_table
 from ..io.tables import Table
 from ..io.text import is_number
-from ..io.writing import replacing
 from ..ordinal.columns import Column, Kind, Texts, as_number, is_missing, read_all, read_texts
 from ..ordinal.estimator import OrdinalRegressor, fit_columns, load_fitted
 from ..ordinal.features import Feature, copy_groups, counted, describe_unseen, missing_cells

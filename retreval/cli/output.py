@@ -19,7 +19,7 @@ import click
 
 from ..choices import FORMATS, OutputFormat
 from ..errors import InputError, Message, argument, require
-from ..io.writing import replacing
+from ..io.files import replacing
 from ..results.render import Printable, Style, for_terminal, write_json, write_tables
 from .flags import file, option
 

@@ -12,8 +12,8 @@ from ..evaluation.job import Job
 from ..evaluation.top_k import run_of_job
 from ..inputs.datasets import clip_annotations
 from ..inputs.run import Run
+from ..io.files import replacing
 from ..io.save import save
-from ..io.writing import replacing
 from ..results.queries import Detail, groups_detail, per_query_table, worst_detail, worst_queries
 from ..results.render import Cell, Number, Style, Table, plain
 from ..results.result import Result

@@ -19,7 +19,8 @@ from .ignore import IdPairs, ids_on_one_side, ignored_by_id, ignored_by_position
 from .long_tables import is_long_table, known_columns
 from .pair_sources import Pairs, pairs_of_indices
 from .relevance import FROM_LISTS, Relevance, Shaped, as_relevance, is_dict, lists_ids, refuse_path
-from .run import Run, RunScores
+from .run import Run
+from .run_scores import RunScores
 from .scores import BlockReader, Matrix, ReadPlan, Scores
 
 ScoresLike: TypeAlias = ArrayLike | Shaped | Loaded | Scores | Run | Mapping[Any, Any]

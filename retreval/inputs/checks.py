@@ -20,7 +20,8 @@ from .align import Inputs, sampled_rows
 from .ids import near_misses, places_of
 from .ignore import items_of
 from .label_values import Labels
-from .run import Run, RunScores
+from .run import Run
+from .run_scores import RunScores
 from .scores import Matrix, Row, Scores
 
 _NO_LABEL = (-1, "-1", b"-1", "", " ", b"")

@@ -25,7 +25,8 @@ from .ids import (
 from .label_values import as_labels
 from .pair_sources import Pairs, not_finite
 from .relevance import Relevance, refuse_path
-from .run import Run, RunScores
+from .run import Run
+from .run_scores import RunScores
 from .scores import Scores
 
 

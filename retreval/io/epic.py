@@ -16,9 +16,8 @@ from ..inputs.ids import Ids, Loaded, positions_of
 from ..inputs.relevance import Relevance
 from ..inputs.scores import Matrix
 from .containers import SUBMISSION_KEYS, resolved
-from .files import Archive
+from .files import Archive, replacing
 from .pickles import pickle_of_bytes
-from .writing import replacing
 
 MEMBER = "test.pkl"
 

@@ -1,4 +1,4 @@
-"""What every reader starts from: the user's options, a file's format, its bytes, and the limits."""
+"""What readers and writers share: options, a file's format, limits, and writing a file whole."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import math
 import operator
 import os
 import re
+import shutil
+import signal
 import stat
 import struct
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -310,3 +313,45 @@ class Archive:
         if member.CRC and zlib.crc32(data.data) != member.CRC:
             raise ValueError(f"{member.filename} fails its checksum")
         return data
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a path to write to, with the same suffix, which takes `path`'s place on success."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    if target.exists() and not target.is_file():
+        raise InputError(f"Cannot write {path}: it is not a regular file. Name a file.")
+    draft = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")
+    try:
+        with _removing_on_termination(draft):
+            # A private file's successor is never readable by others, even as a draft.
+            draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def _removing_on_termination(draft: Path) -> Iterator[None]:
+    """By default, SIGTERM ends a process with no clean-up. A program's own handler stays."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+
+    def end(*_: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
+
+    signal.signal(signal.SIGTERM, end)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

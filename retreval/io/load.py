@@ -22,7 +22,7 @@ from .containers import choose, read_json
 from .epic import read_submission
 from .files import TEXT, Reading, Wanted, blaming_the_file, format_of, option_for, split_key
 from .pickles import read_pickle
-from .results import is_ours, read_result
+from .save import is_ours, read_result
 
 if TYPE_CHECKING:
     from .formats import TypedTable

@@ -20,7 +20,7 @@ import torch
 
 from ..choices import OrdinalRecipe
 from ..errors import InputError
-from ..io.writing import replacing
+from ..io.files import replacing
 from .columns import Column, Kind
 from .features import Feature, Scaler, encode, flag_counts
 from .labels import MAX_LEVELS

@@ -1,5 +1,6 @@
 """A column is known by its name or its layout, or the user names it. It is never guessed."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -204,3 +205,21 @@ def test_a_first_row_of_words_is_a_pair_where_its_grade_is_a_number(write):
 def test_two_stray_quotation_marks_swallow_no_rows(write):
     with pytest.raises(InputError, match="row 2 opens a quotation mark"):
         load(write('qid,docno,rel\n1,"a,1\n2,b,1\n3,c",1\n'))
+
+
+@pytest.mark.parametrize("header", ["img1,img2", "id1,id2", "query1,doc1"])
+def test_numbered_names_are_no_pair(write, header):
+    with pytest.raises(InputError, match=r"row 1 .* unlike|which column"):
+        load(write(f"{header}\nq1,a\nq2,d\n"), "qrels")
+
+
+def test_columns_are_refused_for_a_file_of_arrays(tmp_path):
+    np.save(tmp_path / "a.npy", np.eye(2))
+
+    with pytest.raises(InputError, match="holds arrays"):
+        load(tmp_path / "a.npy", columns={"query": 1})
+
+
+def test_a_margin_does_not_hide_an_empty_item(write):
+    with pytest.raises(InputError, match="is empty"):
+        load(write("\tq0\t\t2\n\tq1\t\t1\n"), "qrels")

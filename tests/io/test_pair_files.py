@@ -220,7 +220,7 @@ def test_a_run_that_text_cannot_hold_leaves_no_file(tmp_path):
 def test_sigterm_while_writing_leaves_no_draft(tmp_path):
     program = (
         "import signal, sys\n"
-        "from retreval.io.writing import replacing\n"
+        "from retreval.io.files import replacing\n"
         "with replacing(sys.argv[1]) as draft:\n"
         "    draft.write_text('half')\n"
         "    signal.raise_signal(signal.SIGTERM)"
@@ -230,3 +230,36 @@ def test_sigterm_while_writing_leaves_no_draft(tmp_path):
 
     assert done.returncode in (-signal.SIGTERM, 128 + signal.SIGTERM)
     assert not os.listdir(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["run.txt", "run.json"])
+def test_saved_distances_are_still_known_for_distances(tmp_path, name):
+    retreval.save(Run.from_dict({"q": {f"d{at}": at / 7 for at in range(30)}}), tmp_path / name)
+    run, qrels = load(tmp_path / name), {"q": ["d0"]}
+
+    with pytest.raises(InputError, match="lower_is_better"):
+        evaluate(run, qrels, "MRR")
+    assert evaluate(run, qrels, "MRR", lower_is_better=True)["MRR"] == 1
+
+
+def test_a_few_distances_are_not_saved_where_nothing_would_show_them(tmp_path):
+    table = pd.DataFrame({"qid": 1, "docno": ["a", "b"], "rank": [1, 2], "score": [0.1, 0.2]})
+
+    with pytest.raises(InputError, match=r"Save it as \.txt"):
+        retreval.save(Run.from_table(table), tmp_path / "run.json")
+
+
+@pytest.mark.parametrize("tag", ["run", "my run"])
+def test_lines_keep_their_numbers_among_irregular_white_space(write, tag):
+    text = f" 1\tQ0  a 1 0.5 {tag} \n\n \t\n1 Q0 b \t2 0.25 {tag}\n"
+
+    assert load(write(text)).to_dict() == {"1": {"a": 0.5, "b": 0.25}}
+    with pytest.raises(InputError, match=r"line 6 .* twice.* line 4"):
+        load(write(f"{text}\n1 Q0 b 3 0.1 {tag}\n"))
+
+
+def test_a_space_in_an_id_is_refused_among_tags_of_two_words(write):
+    lines = ["1 Q0 a 1 0.5 my run", "1 Q0 b 2 0.4 my run", "1 Q0 New York 3 0.3 run"]
+
+    with pytest.raises(InputError, match=r"line 3.*'York'"):
+        load(write("\n".join(lines)))
