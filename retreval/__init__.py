@@ -11,7 +11,7 @@ Scores may also be `Embeddings`, `BlockScores` or a `Run`, and `Relevance` build
 and `table` set systems side by side, and `load` and `save` read and write files.
 
 The public modules are `compat`, `distributed`, `ordinal`, `plots`, `rescore` and `training`. The
-others are internal.
+others are internal, apart from the warning class `errors.InputWarning`.
 """
 
 from importlib import import_module
