@@ -27,8 +27,7 @@ LAYERS = [
     "protocols",
     "inputs.ids inputs.long_tables",
     # Bytes and text, from which a data set's annotations and an ordinal model are read too.
-    "io.__init__ io.writing io.files io.decoding io.text io.grid io.tables io.containers "
-    "io.pickles",
+    "io.__init__ io.files io.text io.tables io.formats io.containers io.pickles",
     "inputs.*",
     "results.*",
     "evaluation.*",

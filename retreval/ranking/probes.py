@@ -352,9 +352,9 @@ class ProbeBuilder:
         merged, kinds, ignored_counts, set_aside = parts[0][0], None, None, None
         by_kind = {Kind.RELEVANT: merged}
         if sets_aside:
-            merged, ignored = self._apart(parts)
-            by_kind = {Kind.RELEVANT: merged, Kind.IGNORED: ignored}
-            set_aside = Probes.of(ignored)
+            merged, apart = self._apart(parts)
+            by_kind = {Kind.RELEVANT: merged, Kind.IGNORED: apart}
+            set_aside = Probes.of(apart)
         elif len(parts) > 1:
             counted = sorted(
                 (part for part in parts if part[1] != Kind.UNRANKED), key=itemgetter(1)
