@@ -145,17 +145,22 @@ def _empty_cache(files):
 
 
 def score_warm(files):
+    """A first command has compiled the kernels."""
     arguments = [files.scores, "--epic", files.annotations]
     _score(*arguments, RETREVAL_COMPILE_AFTER="0")
     return lambda: _score(*arguments)
 
 
 def score_cold(files, kernel="auto"):
-    arguments = [files.scores, "--epic", files.annotations, "--kernel", kernel]
-    return lambda: _score(*arguments, NUMBA_CACHE_DIR=_empty_cache(files))
+    """Only the cache of kernels is empty: a first command has written Python's bytecode."""
+    arguments = [files.scores, "--epic", files.annotations, "--kernel"]
+    _score(*arguments, "sort")
+    return lambda: _score(*arguments, kernel, NUMBA_CACHE_DIR=_empty_cache(files))
 
 
 def loop_until_compiled(files):
+    """Calls of `evaluate` from an empty cache, until one has run on the count kernel."""
+
     def run():
         _python("-c", _LOOP, files.scores, files.annotations, NUMBA_CACHE_DIR=_empty_cache(files))
 

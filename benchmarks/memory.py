@@ -9,6 +9,8 @@ import tracemalloc
 from pathlib import Path
 from typing import NamedTuple
 
+import pyarrow
+
 
 class Outcome(NamedTuple):
     returned: object
@@ -20,8 +22,10 @@ def watch_host(call):
     """Time a call, with the rise of the resident set. Only Linux tells that."""
     if sys.platform != "linux":
         return _timed(call)
+    # Memory that was freed, but that an allocator kept, would hide what the call takes.
     gc.collect()
-    ctypes.CDLL("libc.so.6").malloc_trim(0)  # or freed memory would hide what the call takes
+    pyarrow.default_memory_pool().release_unused()
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = _resident_bytes("VmRSS")
     outcome = _timed(call)
