@@ -208,3 +208,10 @@ def test_a_reports_intervals_cover_the_true_difference_95_times_in_100():
     table = compare({"old": with_ranks(old), "new": with_ranks(new)}).by(groups)
 
     assert 0.92 < ((table["low"] <= truth) & (truth <= table["high"])).mean() < 0.975
+
+
+def test_a_result_of_both_directions_asks_whose_queries_are_meant():
+    result = retreval.evaluate(np.eye(2), np.eye(2), "MRR", direction="both")
+
+    with pytest.raises(InputError, match=r'both directions.*direction="rows"'):
+        result.by(["a", "b"])
