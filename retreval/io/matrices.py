@@ -124,7 +124,8 @@ def _find_ids(sheet: Sheet) -> tuple[bool, bool]:
 def _are_ids(path: str, place: str, flag: str, cells: np.ndarray) -> bool:
     """Return whether the first row of `cells` holds ids. Refuse it if it could be either."""
     if (answer := resembles_ids(cells[0], cells[1:])) is None:
-        fault = f"{place} of whole numbers ({some_cells(cells[0, :5])}), which may be ids or values"
+        first = some_cells(cells[0, :5].tolist())
+        fault = f"{place} of whole numbers ({first}), which may be ids or values"
         raise either_way(path, fault, flag, "they are ids", "they are values")
     return answer
 

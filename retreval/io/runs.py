@@ -358,7 +358,8 @@ class PairReader:
             for at in range(len(layout.names) if looks_further else 0)
             if at not in (query, item, score, grade)
         ]
-        self.positions = sorted({query, item, self._value, self._rank, *self._others} - {None})
+        used = {query, item, self._value, self._rank, *self._others}
+        self.positions = sorted(at for at in used if at is not None)  # of the columns to be read
 
     def read_sheet(self, sheet: Sheet) -> Run | Relevance:
         """Read a sheet, piece by piece in threads."""

@@ -174,7 +174,9 @@ def _fault_of_number(cell: str, source: Table | Sheet) -> tuple[Part, ...]:
     if source.decimal is None and is_number(cell) and "," in cell:
         fault = f"{seen}, whose comma may be a decimal mark or group thousands. Pass "
         return fault, option_for(path, "decimal", ","), " or save the numbers without grouping."
-    if is_number(cell) and "nan" not in cell.lower():
+    if is_value(cell) and not re.search(r"(?i)\d$|\d[.,]$|true|false", cell):
+        return (f"{seen}, which stands for a missing value. Give it a number.",)
+    if is_number(cell):
         fix = "Use one mark throughout, without grouping thousands, or state "
         fault = f"{seen}, but the file's decimal mark is {source.decimal!r}. "
         return fault, fix, option_for(path, "decimal"), "."
@@ -270,7 +272,10 @@ def split_regular(
 def _with_single_spaces(data: bytes) -> np.ndarray:
     """Return the bytes of whole lines, with one space between cells and none at a line's ends."""
     codes = np.frombuffer(data.replace(b"\t", b" "), np.uint8)
-    for shift in (-1, 1):
+    is_gap = codes <= ord(" ")
+    if not data.startswith((b" ", b"\t")) and not (is_gap[1:] & is_gap[:-1]).any():
+        return codes
+    for shift in (-1, 1):  # spaces before another gap, and then those that start a line
         is_extra = (codes == ord(" ")) & np.roll(codes <= ord(" "), shift)
         codes = codes[~is_extra] if is_extra.any() else codes
     return codes

@@ -226,3 +226,12 @@ def test_text_past_a_limit_is_refused(write, monkeypatch, module, limit):
 
     with pytest.raises(InputError, match="limit"):
         load(path)
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [("NaN", "missing"), ("n/a", "missing"), ("#DIV/0!", "missing"), ("high", "each word")],
+)
+def test_a_cell_that_is_no_number_gets_the_advice_that_fits(write, cell, cause):
+    with pytest.raises(InputError, match=cause):
+        load(write(f"0.5,1.5\n2.5,3.5\n4.5,{cell}\n"))
