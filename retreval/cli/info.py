@@ -12,17 +12,13 @@ from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
 import click
-import numpy as np
 
-from ..backends import choose_backend
-from ..backends.devices import gpu_count
 from ..choices import BackendName, KernelName, Side
-from ..evaluation.evaluate import evaluate
 from ..results.render import Table
 from ..version import __version__
 
-_SCORES = np.array([[0.9, 0.5, 0.1], [-0.0, 0.0, 0.7]], np.float32)
-_GRADES = np.array([[1, 0, 1], [0, 1, 0]])
+_SCORES = [[0.9, 0.5, 0.1], [-0.0, 0.0, 0.7]]
+_GRADES = [[1, 0, 1], [0, 1, 0]]
 # The relevant items rank 1 and 3 in row 0. In row 1, the relevant item ties for ranks 2 and 3.
 # In the columns they rank 1, 2 and 2.
 _AVERAGE_PRECISIONS: dict[Side, list[float]] = {
@@ -78,6 +74,8 @@ def _check_engines() -> list[Check]:
 
 
 def _check_library(library: BackendName) -> Iterator[Check]:
+    from ..backends.devices import gpu_count
+
     if library == "torch":
         yield from (_check_known_answer(library, "cpu", kernel) for kernel in _KERNELS)
     count = gpu_count(library)
@@ -96,10 +94,14 @@ def _check_library(library: BackendName) -> Iterator[Check]:
 def _check_known_answer(
     backend: BackendName, device: str, kernel: KernelName, detail: str = ""
 ) -> Check:
+    import numpy as np
+
+    from ..evaluation.evaluate import evaluate
+
     engine = (backend, device, kernel)
     try:
         result = evaluate(
-            _SCORES,
+            np.array(_SCORES, np.float32),
             _GRADES,
             "mAP",
             direction="both",
@@ -145,6 +147,7 @@ def prove_and_record(library: BackendName, device: str) -> None:
 
     An earlier record goes first, so that a crash or a hang leaves none.
     """
+    from ..backends import choose_backend
     from ..ranking.cuda_self_check import describe_setup, prove, record_path
 
     try:

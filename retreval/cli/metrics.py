@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
-from ..metrics.pairs import PAIR_DEFINITIONS
-from ..metrics.registry import DEFINITIONS, SYNONYMS, Definition
+if TYPE_CHECKING:
+    from ..metrics.registry import Definition
 
 _WIDTH = 80
 _NOTATION = """\
@@ -31,6 +32,9 @@ _CUTOFFS = {"optional": "{0}, {0}@k", "required": "{0}@k", "refused": "{0}"}
 @click.command()
 def command() -> None:
     """List every metric with its formula and options."""
+    from ..metrics.pairs import PAIR_DEFINITIONS
+    from ..metrics.registry import DEFINITIONS
+
     sections = ["\n".join(_describe(definition)) for definition in DEFINITIONS.values()]
     of_pairs = [
         f"{definition.spelling}\n  {definition.formula.__doc__}" for definition in PAIR_DEFINITIONS
@@ -40,6 +44,8 @@ def command() -> None:
 
 def _describe(definition: Definition) -> Iterator[str]:
     """The lines about one metric."""
+    from ..metrics.registry import SYNONYMS
+
     heading = _CUTOFFS[definition.cutoff].format(definition.name)
     synonyms = SYNONYMS.get(definition.name)
     yield f"{heading}  (also {', '.join(synonyms)})" if synonyms else heading

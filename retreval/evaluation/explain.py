@@ -158,6 +158,7 @@ def _texts_of(texts: Any, names: np.ndarray, inputs: Inputs, axis: int) -> list[
     """Return the text of each of these ids or positions along `axis`, or None if it has none."""
     if isinstance(texts, str) or not hasattr(texts, "__len__") or getattr(texts, "ndim", 1) != 1:
         raise InputError("texts must be a dict or Series by id, or a list by position.")
+    ids: np.ndarray | None
     if isinstance(texts, Mapping):
         values, ids = list(texts.values()), as_ids("texts", list(texts))
     else:

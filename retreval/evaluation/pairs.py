@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..backends.arrays import to_numpy
 from ..choices import Accept, BackendName, KernelName
-from ..errors import InputError, option, refusal
+from ..errors import InputError, Part, option, refusal
 from ..inputs.align import Inputs, ScoresLike, without_relevance
 from ..inputs.checks import check_ranked, check_trials
 from ..inputs.flat import trial_indexes
@@ -121,7 +121,7 @@ def prepare_pairs(
         source, ignored = whole.scores, whole.ignored
         if job.settings.exclude_self:
             ignored += (self_pairs(whole),)
-    elif job.settings.exclude_self and not source.is_run and not np.array_equal(*inputs.places):
+    elif job.settings.exclude_self and not source.is_run and not _are_alike(inputs.places):
         # Rows and columns were put in different orders, which has moved the diagonal.
         assert isinstance(given, Scores)
         source, relevant = given, _as_given(inputs, relevant)
@@ -169,6 +169,13 @@ def _on_the_scores_axes(inputs: Inputs, ignore: Any) -> tuple[Inputs, PairSource
         (Ids(whole.queries.row_ids), Ids(whole.queries.column_ids)), whole.queries.shape
     )
     return whole, placed, len(by_id.items) - placed.by_row.size
+
+
+def _are_alike(places: tuple[np.ndarray | None, ...]) -> bool:
+    rows, columns = places
+    if rows is None or columns is None:
+        return rows is columns
+    return np.array_equal(rows, columns)
 
 
 def _as_given(inputs: Inputs, source: PairSource) -> PairSource:
@@ -281,7 +288,11 @@ def _in_users_scale(thresholds: np.ndarray, inputs: Inputs) -> tuple[np.ndarray,
 
 def _nothing_relevant(ignores: bool, excludes_self: bool) -> InputError:
     removed = " once the ignored pairs are removed" if ignores else ""
-    advice = [" If a query should find itself, pass ", option("exclude_self", False), "."]
+    advice: list[Part] = [
+        " If a query should find itself, pass ",
+        option("exclude_self", False),
+        ".",
+    ]
     return InputError(
         f"No pair is relevant{removed}, so no metric has a value. Check the relevance.",
         *(advice if excludes_self else []),

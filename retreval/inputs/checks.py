@@ -242,7 +242,7 @@ def _check_own_ids(inputs: Inputs, settings: Settings) -> None:
     for query in inputs.sampled_queries(0):
         items = items_of([inputs.relevance], 0, query)
         relevant += items.size
-        hidden += np.count_nonzero(items == items_of([inputs.unranked], 0, query)[:, None])
+        hidden += int(np.isin(items, items_of([inputs.unranked], 0, query)).sum())
     if 2 * hidden > relevant:
         raise refusal(
             "own-ids",
@@ -280,7 +280,7 @@ def _ignores_negative_grades(inputs: Inputs) -> bool:
             removed = [*inputs.ignored, *inputs.filtered]
             return any(
                 np.isin(items_of([negative], 0, query), items_of(removed, 0, query)).any()
-                for query in queries
+                for query in queries.tolist()
             )
     return True
 
@@ -593,7 +593,7 @@ def finds_itself(inputs: Inputs) -> bool:
     """Whether the scores show that most rows are also items."""
     queries = inputs.sampled_queries(0)
     sample = [to_numpy(array) for array in _sample_selves(inputs, 0, queries)]
-    return 2 * np.count_nonzero(_selves_found(inputs, 0, queries, sample) >= 0) > queries.size
+    return bool(2 * (_selves_found(inputs, 0, queries, sample) >= 0).sum() > queries.size)
 
 
 def _check_self_matches(
@@ -660,9 +660,9 @@ def _sample_selves(inputs: Inputs, axis: int, queries: np.ndarray) -> list[Array
         return [sampled_rows(source, axis, rows)]
     if axis == 1:
         return _find_columns_in_rows(source, rows)
-    places = None
-    if source.similarity == "hamming":
-        places = np.maximum(_expected_places(inputs, 0, rows), 0)
+    if source.similarity is None:
+        return []
+    places = np.maximum(_expected_places(inputs, 0, rows), 0)
     return list(source.find_in_items(rows, places) or ())
 
 

@@ -61,11 +61,10 @@ class ChunkedVectors(BestOfRepeats, Vectors):
 
         return reader._replace(read=read)
 
-    def find_in_items(self, queries: np.ndarray, places: np.ndarray | None) -> tuple[Array, Array]:
+    def find_in_items(self, queries: np.ndarray, places: np.ndarray) -> tuple[Array, Array]:
         """A query is a document if it is one of that document's chunks."""
-        if places is not None:
-            documents = self._documents.take(self.picks[1])
-            places = documents.chunks[documents.bounds[places]]
+        documents = self._documents.take(self.picks[1])
+        places = documents.chunks[documents.bounds[places]]
         chunks, is_match = self._chunks.select(self.picks[0], None).find_in_items(queries, places)
         backend = home_backend(self.sample())
         with backend.active():

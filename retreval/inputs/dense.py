@@ -48,6 +48,7 @@ class DenseVectors(Vectors):
     """One dense vector for each query and each item."""
 
     sides: tuple[Array, Array]
+    similarity: Similarity
 
     def __init__(self, queries: Any, items: Any, similarity: Similarity) -> None:
         self.similarity = similarity

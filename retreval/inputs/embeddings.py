@@ -103,14 +103,12 @@ class Embeddings(Scores):
     def explain_nan(self) -> None:
         self._vectors.explain_nan()
 
-    def find_in_items(
-        self, queries: np.ndarray, places: np.ndarray | None = None
-    ) -> tuple[Array, Array]:
+    def find_in_items(self, queries: np.ndarray, places: np.ndarray) -> tuple[Array, Array]:
         """Test whether a few queries are also items, without waiting for a GPU.
 
-        With `places`, each query is compared only with the item at its place. Returns an item for
-        each query, and whether that item equals the query and no other of these queries does. Both
-        arrays live where the vectors do.
+        `places` gives the item with each query's id or position. A binary code is compared only
+        with that one. Returns an item for each query, and whether that item equals the query and no
+        other of these queries does. Both arrays live where the vectors do.
         """
         return self.selected.find_in_items(queries, places)
 

@@ -66,7 +66,7 @@ class LabelSets(CachingPairSource):
                 return None
         return Listing(Lists.join(parts), classes)
 
-    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Listing:
+    def read(self, backend: Backend, axis: int, start: int, stop: int) -> Lists | Listing:
         if (kept := self.kept(backend, axis)) is not None:
             return kept.part(start, stop)
         wanted, places = np.unique(self._classes[axis][start:stop], return_inverse=True)

@@ -192,7 +192,7 @@ def count_in_windows(
         is_unsure = is_best.sum(axis=1) != 1  # tied with one another, or NaN
         chosen = is_best.argmax(axis=1)[:, None]
         entries, scores, items = (
-            np.take_along_axis(of, chosen, 1) for of in (entries, scores, items)
+            np.take_along_axis(array, chosen, 1) for array in (entries, scores, items)
         )
     counts = np.empty((count, slots, 3), np.int64)
     for slot in range(slots):

@@ -119,9 +119,7 @@ class Scores(ABC):
         """The model's own scores, before any re-scoring."""
         return self
 
-    def find_in_items(
-        self, queries: np.ndarray, places: np.ndarray | None = None
-    ) -> tuple[Array, Array] | None:
+    def find_in_items(self, queries: np.ndarray, places: np.ndarray) -> tuple[Array, Array] | None:
         """For vectors, whether a few queries are also items. See `Embeddings`."""
         return None
 

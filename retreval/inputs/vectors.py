@@ -18,6 +18,9 @@ from .scores import Matrix, Scores
 # Most vectors differ within their first few columns, so only the others are read further.
 _COLUMNS_BY_ROUND, _GPU_COLUMNS_BY_ROUND = (2, 24, 200), (8,)
 _HASHED_VALUES = 2**23
+_FEWEST_DIMENSIONS_OF_A_DIRECTION = 4
+# In 1 − cosine, a rounded copy lies within this share of the way to the nearest other query.
+_SHARE_OF_A_GAP = 1e-4
 _PROJECTED_BYTES = 256 * MEGABYTE
 
 
@@ -123,13 +126,13 @@ class Vectors(Scores):
         copies[alike] = alike[firsts[groups]]
         return copies
 
-    def find_in_items(self, queries: np.ndarray, places: np.ndarray | None) -> tuple[Array, Array]:
+    def find_in_items(self, queries: np.ndarray, places: np.ndarray) -> tuple[Array, Array]:
         """As `Embeddings.find_in_items`."""
         backend = home_backend(self.sample())
         xp = backend.xp
         with backend.active():
             sampled = self.comparable(self.fetch(backend, 0, queries))
-            if places is not None:
+            if self.similarity == "hamming":  # many items share a short code
                 items = backend.asarray(places)
             elif not backend.has_cheap_reads:
                 items = self._nearest_projections(backend, sampled)
@@ -143,7 +146,25 @@ class Vectors(Scores):
                 candidates = backend.cast(candidates, "float64")
             is_item = xp.all(sampled == candidates, axis=1)
             twins = xp.sum(xp.all(sampled[:, None, :] == sampled, axis=2), axis=1)
-            return items, is_item & (twins == 1)
+            is_match = is_item & (twins == 1)
+        if self.similarity == "hamming" or not backend.has_cheap_reads:
+            return items, is_match
+        is_near = self._are_nearly_equal(queries, places)
+        return np.where(is_near, places, items), is_near | is_match
+
+    def _are_nearly_equal(self, queries: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each query is its item, but for its length and its rounding.
+
+        One side may have been normalised, narrowed, or encoded in other batches.
+        """
+        if self.dimensions < _FEWEST_DIMENSIONS_OF_A_DIRECTION or queries.size < 2:
+            return np.zeros(queries.size, bool)
+        with np.errstate(all="ignore"):
+            sides = [HOST.wide_rows(self.rows(0, queries)), HOST.wide_rows(self.rows(1, items))]
+            ours, theirs = (side / np.linalg.norm(side, axis=1, keepdims=True) for side in sides)
+            own_gaps = 1 - np.einsum("ij,ij->i", ours, theirs)
+            other_gaps = 1 - ours @ ours.T + 2 * np.eye(queries.size)
+            return np.abs(own_gaps) < _SHARE_OF_A_GAP * other_gaps.min(axis=1) - 1e-15
 
     def _nearest_projections(self, backend: Backend, sampled: Array) -> Array:
         """For each of these vectors, the item that lies nearest to it along one random line."""

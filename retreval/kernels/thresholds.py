@@ -58,9 +58,9 @@ class ThresholdTable:
 
 
 @helper
-def _slot(score: Number, origin: float, scale: float, slots: int) -> int:
+def _slot(score: Number, origin: float, scale: float, slots: int) -> Number:
     """A number from 0 to `slots` that never falls as the score rises."""
-    place = (np.float64(score) - origin) * scale
+    place: Number = (np.float64(score) - origin) * scale
     place = place if place > 0 else 0.0
     return np.int64(place if place < slots else slots)
 

@@ -23,7 +23,7 @@ import numpy as np
 
 from ..backends import HOST, Backend
 from ..backends.csr import bounds_of
-from ..errors import InputError, MissingExtra, option, warn
+from ..errors import Hint, InputError, MissingExtra, option, warn
 from ..kernels import cuda as launching
 from ..kernels.cuda import Limits, Program
 from . import cuda
@@ -140,7 +140,7 @@ def _device_index(backend: Backend) -> int:
     return int(backend.device_name.partition(":")[2])
 
 
-def _subject(backend: Backend) -> tuple[str, str]:
+def _subject(backend: Backend) -> tuple[Hint, str]:
     return option("kernel", "count"), f" on {backend.device_name} "
 
 

@@ -186,13 +186,18 @@ def _padded(probes: Probes) -> _Padded:
 def _few_wanted(backend: Backend, values: Array, probes: Probes) -> _Padded | None:
     """The probes that the marks ask for, unless a query has too many to count. It waits once."""
     xp, padded = backend.xp, _padded(probes)
-    own = backend.gather(values, padded.items)
+    probe_scores = backend.gather(values, padded.items)
     marks = backend.mask(_take_each(backend, probes.marks, padded.positions), padded.is_filled)
     is_best, is_every = (marks & BEST) > 0, (marks & EVERY) > 0
-    lowest, highest = xp.min(own, axis=1, keepdims=True), xp.max(own, axis=1, keepdims=True)
-    best = xp.max(xp.where(is_best, own, lowest), axis=1, keepdims=True)
-    worst = xp.min(xp.where(is_every, own, highest), axis=1, keepdims=True)
-    is_wanted = ((own >= best) & xp.any(is_best, axis=1, keepdims=True)) | (own >= worst)
+    lowest, highest = (
+        xp.min(probe_scores, axis=1, keepdims=True),
+        xp.max(probe_scores, axis=1, keepdims=True),
+    )
+    best = xp.max(xp.where(is_best, probe_scores, lowest), axis=1, keepdims=True)
+    worst = xp.min(xp.where(is_every, probe_scores, highest), axis=1, keepdims=True)
+    is_wanted = ((probe_scores >= best) & xp.any(is_best, axis=1, keepdims=True)) | (
+        probe_scores >= worst
+    )
     is_wanted = is_wanted & padded.is_filled
     counts = backend.to_numpy(backend.count_in_rows(is_wanted))
     if counts.max() > MOST_COUNTED:
@@ -210,9 +215,9 @@ def _few_wanted(backend: Backend, values: Array, probes: Probes) -> _Padded | No
 def _count(backend: Backend, values: Array, padded: _Padded, nan_tails: Array | None) -> Ranks:
     """Rank by comparing each probe with all of its query's `values`, of which higher is better."""
     xp, length, width = backend.xp, values.shape[1], padded.items.shape[1]
-    own = backend.gather(values, padded.items)[:, :, None]
-    tie_start = backend.count_in_rows(values[:, None, :] > own) + 1
-    is_equal = values[:, None, :] == own
+    probe_scores = backend.gather(values, padded.items)[:, :, None]
+    tie_start = backend.count_in_rows(values[:, None, :] > probe_scores) + 1
+    is_equal = values[:, None, :] == probe_scores
     tie_size = backend.count_in_rows(is_equal)
     is_equal &= backend.arange(length) < padded.items[:, :, None]
     rank = tie_start + backend.count_in_rows(is_equal)

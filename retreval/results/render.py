@@ -11,12 +11,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..choices import FORMATS, SIDES, OutputFormat
 from ..errors import InputError, check_choice
-from ..metrics import Metric
-from ..metrics.pairs import PairMetric
+
+if TYPE_CHECKING:
+    from ..metrics import Metric
+    from ..metrics.pairs import PairMetric
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")

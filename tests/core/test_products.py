@@ -393,7 +393,7 @@ def test_equal_vectors_are_found_whatever_their_type_and_sign_of_zero():
     source = Embeddings(np.array([[2, 3], [5, 5], [-0.0, 1], [5, 5]]), items)
 
     rows, columns = source.equal_pairs()
-    found_items, is_match = source.find_in_items(np.arange(4))
+    found_items, is_match = source.find_in_items(np.arange(4), np.arange(4))
 
     assert list(zip(rows, columns, strict=True)) == [(0, 1), (2, 0), (2, 2)]
     assert is_match.tolist() == [True, False, True, False]

@@ -48,6 +48,8 @@ def test_one_set_with_ids_does_not_find_itself_against_qrels(query_ids):
 ALL, FIRST, MIDDLE = slice(None), slice(20), slice(25, 45)
 SELF_MATCHES = {
     "equal sides": (lambda: Embeddings(VECTORS, VECTORS.copy()), ALL),
+    "one side normalised": (lambda: Embeddings(UNITS, VECTORS), ALL),
+    "a narrowed copy": (lambda: Embeddings(VECTORS[FIRST].astype("float16"), VECTORS), FIRST),
     "the first items": (lambda: Embeddings(VECTORS[FIRST], VECTORS), FIRST),
     "other items": (lambda: Embeddings(VECTORS[MIDDLE], VECTORS), MIDDLE),
     "tensors": (lambda: Embeddings(torch.tensor(VECTORS[MIDDLE]), torch.tensor(VECTORS)), MIDDLE),
