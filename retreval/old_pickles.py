@@ -53,7 +53,7 @@ _MOVED: dict[str, dict[str, str]] = {
     },
     "records.outcome": {"Direction": "results.result:Direction", "Queries": "inputs.ids:Queries"},
     "relevance": {},
-    "relevance.label_sets": {"LabelSets": "inputs.label_sets:LabelSets"},
+    "relevance.label_sets": {"LabelSets": "inputs.labels:LabelSets"},
     "relevance.labels": {"EqualLabels": "inputs.labels:EqualLabels"},
     "relevance.pairs": {"Pairs": "inputs.pair_sources:Pairs"},
     "relevance.relevance": {"Relevance": "inputs.relevance:Relevance"},

@@ -20,7 +20,7 @@ from .backends.arrays import to_numpy
 from .choices import SIDES, Side
 from .errors import InputError, require
 from .metrics import Metric, parse_metrics
-from .metrics.curves import Curves
+from .metrics.ranks import Curves
 from .results.pairs import PairResult
 from .results.render import direction_names, for_plot
 from .results.report import Report

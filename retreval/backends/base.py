@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array, device_of, to_numpy, type_name
-from .threads import stop_if_cancelled
+from .budget import stop_if_cancelled
 
 INFINITY_BITS = {
     "float16": 0x7C00,

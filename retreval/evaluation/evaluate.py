@@ -52,7 +52,7 @@ from ..inputs.relevance import RelevanceLike, Shaped
 from ..inputs.scores import ReadPlan, Row, Scores
 from ..inputs.self_matches import own_ids, pairs_of_equal_id, self_pairs
 from ..metrics import Metric, parse_metrics
-from ..metrics.curves import mean_curves
+from ..metrics.ranks import mean_curves
 from ..protocols import PLAIN_RULES, PROTOCOLS, Protocol, Settings
 from ..ranking.engine import choose_engine
 from ..results.result import Direction, Result

@@ -10,11 +10,11 @@ import numpy as np
 
 from ..backends import Array
 from ..backends.arrays import as_stored
-from ..backends.threads import run_steps
+from ..backends.budget import run_steps
 from ..inputs.align import Inputs
 from ..inputs.scores import BlockReader, ReadPlan
 from ..metrics import Metric
-from ..metrics.curves import cutoff_grid, sum_curves
+from ..metrics.ranks import cutoff_grid, sum_curves
 from ..protocols import Settings
 from ..ranking.blocks import Block, HeldBlock, rank_without
 from ..ranking.contract import WHOLE, Kind, NaNScore, Ranks, deepest_of, refuse_nan

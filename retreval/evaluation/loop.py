@@ -18,9 +18,8 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..backends.budget import MEGABYTE, cut_evenly
+from ..backends.budget import MEGABYTE, cut_evenly, one_blas_thread, workers
 from ..backends.csr import cut
-from ..backends.threads import one_blas_thread, workers
 from ..errors import InputError, option
 from ..inputs.scores import BlockReader, ReadPlan, Scores
 from ..ranking.blocks import Block

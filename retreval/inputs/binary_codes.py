@@ -16,8 +16,7 @@ import numpy as np
 
 from ..backends import HOST, Array, Backend, home_backend
 from ..backends.arrays import type_name
-from ..backends.budget import MEGABYTE, cut_evenly
-from ..backends.threads import stop_if_cancelled
+from ..backends.budget import MEGABYTE, cut_evenly, stop_if_cancelled
 from ..errors import InputError, argument
 from ..ranking.blocks import HeldBlock
 from ..ranking.contract import BEST, EVERY, Best, Probes, Ranks

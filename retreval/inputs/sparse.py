@@ -23,8 +23,8 @@ from ..backends.arrays import (
     library_of,
     to_numpy,
 )
+from ..backends.budget import run_steps
 from ..backends.csr import bounds_of, cut
-from ..backends.threads import run_steps
 from ..choices import Similarity
 from ..errors import InputError, first_true, option
 from ..ranking.blocks import HeldBlock

@@ -22,8 +22,8 @@ from ..inputs.ids import Queries
 from ..inputs.long_tables import lists_rise
 from ..inputs.run import Run
 from ..metrics import Metric, parse_metrics
-from ..metrics.curves import Curves
 from ..metrics.pairs import PairCounts, parse_pair_metrics
+from ..metrics.ranks import Curves
 from ..protocols import Settings
 from ..results import pairs
 from ..results.pairs import PairResult

@@ -13,7 +13,7 @@ from ..choices import SIDES, Side
 from ..errors import Hint, InputError, Part, check_choice, option
 from ..inputs.ids import Queries
 from ..metrics import Metric, parse_metrics
-from ..metrics.curves import Curves
+from ..metrics.ranks import Curves
 from ..protocols import Settings
 from ..version import __version__
 from .groups import Grouping, assign_groups, values_by_group

@@ -30,8 +30,8 @@ from ..backends.csr import Segments, bounds_of
 from ..choices import Similarity
 from ..errors import InputError
 from ..inputs.label_values import as_labels
+from ..inputs.maxsim import as_token_sets
 from ..inputs.sparse import as_csr, is_sparse
-from ..inputs.token_sets import as_token_sets
 
 _WORD = 8  # every part starts at a multiple, so that it can be viewed in its own type
 _CSR_PARTS = ("data", "indices", "indptr", "shape")

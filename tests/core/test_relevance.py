@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import retreval
 from retreval import InputError, Relevance
-from retreval.inputs import label_sets
+from retreval.inputs import labels as label_sets
 from tests import reference
 
 NAMES = ["nDCG", "mAP"]
