@@ -282,7 +282,12 @@ class Readings:
         for name, value in its_own if has_columns else shared:
             columns |= value if name == "columns" else {}
         options: dict[str, Any] = dict(shared + its_own) | {"columns": columns}
-        return Reading(**options, columns_are_shared=not has_columns, accept=self._accept)
+        return Reading(
+            **options,
+            encoding_is_shared="encoding" in options and "encoding" not in dict(its_own),
+            columns_are_shared=not has_columns,
+            accept=self._accept,
+        )
 
     def _split(self, name: str, text: str) -> tuple[str | None, str]:
         """Return the FILE that a flag's value starts with, if any, and the rest."""

@@ -147,6 +147,8 @@ def as_scores_and_relevance(scores: Any, relevance: Any) -> tuple[Scores | Run, 
             "One table is both the scores and the relevance, but has no column of grades: it has "
             f"{some(scores.columns, 20)}. Pass Relevance.from_table(table, grade=NAME)."
         )
+    if type(scores) is np.ndarray and scores.dtype.kind == "U" and scores.ndim == 2:
+        scores = scores.tolist()  # rows of ids, as item_ids[indices] gives them
     if lists_ids(scores) and lists_ids(relevance) and len(scores) != len(relevance):
         raise InputError(
             f"scores has {len(scores):,} lists and relevance {len(relevance):,}, but both must "

@@ -75,6 +75,7 @@ class Reading:
     separator: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    encoding_is_shared: bool = False  # it was given for all files, so may not be meant for this
     # For "query", "item", "score", "rank" or "grade": a column's name, or its number from 1.
     columns: Mapping[str, str | int | None] = field(default_factory=dict)
     columns_are_shared: bool = False  # they were given for all files, so may not be meant for this

@@ -309,6 +309,7 @@ def not_understood(
         f"It is not clear which column of {path} is which: {seen} {some_cells(first_row)}. ",
         _offer_columns(path, roles or ["score"]),
         f" One column alone is read as {path}:NAME." if has_header else "",
+        "" if wanted.is_stated else " A matrix has its ids first, and only numbers after them.",
     )
 
 

@@ -82,6 +82,8 @@ def read_text(path: str, reading: Reading, longest_line: int = 0) -> Iterator[st
                     length += len(piece)
                     _check_length(path, length)
                     check_compression(path, length, file.tell(), reading)
+                    if reading.encoding_is_shared and not piece.isascii():
+                        _refuse_utf8(path, piece, reading.encoding)
                     yield piece
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy it again.") from error
@@ -98,6 +100,19 @@ def read_text(path: str, reading: Reading, longest_line: int = 0) -> Iterator[st
             option_for(path, "encoding", "cp1252"),
             " or utf-16.",
         ) from error
+
+
+def _refuse_utf8(path: str, piece: str, encoding: str) -> None:
+    """Refuse UTF-8 that was garbled by an encoding meant for another file."""
+    try:
+        as_utf8 = piece.encode(encoding).decode("utf-8-sig")
+    except UnicodeError:
+        return
+    if as_utf8 != piece and "\0" not in as_utf8:
+        raise InputError(
+            f"{path} is valid UTF-8, which {encoding} would garble. Name each file that is in "
+            f"{encoding}, as in --encoding FILE={encoding}."
+        )
 
 
 def _check_gzip(path: str, file: io.BufferedReader, reading: Reading) -> None:

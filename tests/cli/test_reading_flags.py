@@ -58,6 +58,17 @@ def test_an_encoding_is_advised_for_the_one_file(shell, encoding):
     assert shell.figure(f"score run.txt qrels.txt -m MRR --encoding run.txt={encoding}") == 1
 
 
+def test_an_encoding_for_all_files_garbles_none(shell):
+    Path("run.txt").write_text("1 Q0 café 1 0.9 t\n1 Q0 b 2 0.5 t\n", encoding="cp1252")
+    shell.write("qrels.txt", "1 0 café 1", "1 0 b 0")
+    shell.write("ascii.txt", "1 0 b 1")
+
+    assert "qrels.txt is valid UTF-8" in shell.refuses("score run.txt qrels.txt --encoding cp1252")
+    assert shell.figure("score run.txt ascii.txt -m MRR --encoding cp1252") == 0.5
+    shell.write("run.txt", "1 Q0 café 1 0.9 t")
+    assert shell.figure("score run.txt qrels.txt -m MRR --encoding utf-8") == 1
+
+
 @pytest.mark.parametrize("flag", ["--header={}", "--header {}=", "--header {}=yes"])
 def test_a_switch_for_one_file(shell, flag):
     shell.write("a.csv", "0,1,2", "1,0,0", "0,2,1")

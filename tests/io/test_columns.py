@@ -223,3 +223,7 @@ def test_columns_are_refused_for_a_file_of_arrays(tmp_path):
 def test_a_margin_does_not_hide_an_empty_item(write):
     with pytest.raises(InputError, match="is empty"):
         load(write("\tq0\t\t2\n\tq1\t\t1\n"), "qrels")
+
+
+def test_an_array_of_ids_is_a_run_as_lists_of_them_are():
+    assert mrr([["a"], ["d"]], np.array([["a", "b"], ["c", "d"]])) == 0.75
