@@ -28,6 +28,7 @@ _MOVED: dict[str, dict[str, str]] = {
         ["average_precision", "graded_average_precision"], "old_pickles:_Fields"
     ),
     "metrics.counts": dict.fromkeys(["precision", "recall"], "old_pickles:_Fields"),
+    "metrics.curves": {"Curves": "metrics.ranks:Curves"},
     "metrics.metric": {"Definition": "old_pickles:_Fields", "Metric": "metrics.registry:Metric"},
     "comparison": {},
     "comparison.paper_table": {

@@ -19,7 +19,6 @@ import click
 
 from ..choices import FORMATS, OutputFormat
 from ..errors import InputError, Message, argument, require
-from ..io.files import replacing
 from ..results.render import Printable, Style, for_terminal, write_json, write_tables
 from .flags import file, option
 
@@ -124,6 +123,8 @@ def _echo_aside(text: str) -> None:
 
 def write_plot(figure: Figure, path: str) -> None:
     """Save a figure in the format that its name says, whole or not at all."""
+    from ..io.files import replacing
+
     format = Path(path).suffix[1:].lower()
     # The other formats name Matplotlib by themselves, which is how `_is_plot` knows them.
     extras = {"pil_kwargs": {"comment": "Matplotlib"}} if format in ("jpg", "jpeg") else {}

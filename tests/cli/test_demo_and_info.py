@@ -61,11 +61,13 @@ def test_info_says_what_to_install(shell, monkeypatch):
 
 
 def test_info_fails_on_a_wrong_answer(shell, monkeypatch):
+    evaluate = retreval.evaluate
+
     def wrong_ties(*inputs, **arguments):
-        return retreval.evaluate(*inputs, **arguments | {"ties": "last"})
+        return evaluate(*inputs, **arguments | {"ties": "last"})
 
     monkeypatch.setattr(info, "find_spec", lambda _: None)
-    monkeypatch.setattr(info, "evaluate", wrong_ties)
+    monkeypatch.setattr("retreval.evaluation.evaluate.evaluate", wrong_ties)
 
     done = shell.run("info")
 

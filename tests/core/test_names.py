@@ -44,9 +44,11 @@ def test_a_call_splits_into_its_name_and_options():
 
 def test_the_command_lists_every_metric_in_spellings_that_are_accepted():
     output = CliRunner().invoke(command, catch_exceptions=False).output
-    sections = output.split("\n\n")[2:]
+    of_queries, of_pairs = output.split("\n\nFor `retreval pairs`")
+    sections = of_queries.split("\n\n")[2:]
 
     assert len(sections) == len(DEFINITIONS)
+    assert "TAR(far=1e-4)\n  The greatest TAR" in of_pairs
     assert "F1@k\n  2 h(k) / (k + R)\n    rel=x" in output
     assert max(map(len, output.splitlines())) <= 80
     for section, name in zip(sections, DEFINITIONS, strict=True):

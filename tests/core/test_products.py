@@ -309,7 +309,7 @@ def test_float32_distances_within_groups_that_lie_far_apart(class_size):
 
     result = retreval.evaluate(Embeddings(points, similarity="euclidean"), relevance, **options)
 
-    scores = exact_matrix(points, points, "euclidean")
+    scores = exact_matrix(points.astype(float), points.astype(float), "euclidean")
     expected = retreval.evaluate(scores, relevance, exclude_self=True, **options)
     assert_same_values(result, expected, ["P@1", "mAP@R"])
 

@@ -7,7 +7,6 @@ import torch
 
 import retreval
 from retreval import BlockScores, Embeddings, InputError, Relevance, Run, rescore
-from retreval.errors import InputWarning
 from tests.rescore import dense
 
 RNG = np.random.default_rng(0)
@@ -205,8 +204,14 @@ def test_the_signature_names_it_and_survives_saving(tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_queries_that_find_themselves_are_still_noticed(method):
-    with pytest.warns(InputWarning, match="finds itself"):
-        retreval.evaluate(METHODS[method](Embeddings(POINTS)), Relevance.from_labels(LABELS), "P@1")
+    inputs = (Relevance.from_labels(LABELS), "P@1")
+
+    with pytest.raises(InputError, match="finds itself"):
+        retreval.evaluate(METHODS[method](Embeddings(POINTS, POINTS)), *inputs)
+    assert (
+        "exclude_self:yes"
+        in retreval.evaluate(METHODS[method](Embeddings(POINTS)), *inputs).signature
+    )
 
 
 def holding(value):
@@ -237,8 +242,8 @@ def test_what_has_no_value_is_refused(make, message, kernel):
         retreval.evaluate(make(), RELEVANCE, "mAP", kernel=kernel)
 
 
-def test_distances_must_be_negated_first():
-    with pytest.raises(InputError, match="negate distances"):
+def test_distances_must_become_similarities_first():
+    with pytest.raises(InputError, match="turn distances into similarities"):
         retreval.evaluate(rescore.csls(-COSINES), RELEVANCE, "mAP", lower_is_better=True)
 
 
