@@ -311,7 +311,9 @@ def test_float32_distances_within_groups_that_lie_far_apart(class_size):
 
     scores = exact_matrix(points.astype(float), points.astype(float), "euclidean")
     expected = retreval.evaluate(scores, relevance, exclude_self=True, **options)
-    assert_same_values(result, expected, ["P@1", "mAP@R"])
+    # Even a float64 product of such lengths swaps two distances that are 1e-8 apart.
+    for name in ("P@1", "mAP@R"):
+        np.testing.assert_allclose(result.per_query(name), expected.per_query(name), atol=1e-5)
 
 
 @pytest.mark.parametrize(("highest", "dtype"), [(127, np.float32), (30_000, np.float64)])
