@@ -504,6 +504,11 @@ class NumpyBackend(Backend):
     def take(self, values: np.ndarray, positions: np.ndarray) -> np.ndarray:
         return values.take(positions, mode="wrap")  # the mode with the cheapest range check
 
+    def gather(self, matrix: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        if not matrix.flags.c_contiguous or len(columns) != len(matrix):
+            return np.take_along_axis(matrix, columns, axis=1)
+        return matrix.take(columns + np.arange(len(matrix))[:, None] * matrix.shape[1])
+
     def cells(self, matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         if isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous:  # twice as quick
             return self.asarray(matrix.reshape(-1).take(rows * matrix.shape[1] + columns))

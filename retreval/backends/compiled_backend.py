@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
 from ..kernels import segments
 from .arrays import Array
 from .base import NumpyBackend
+
+_FEWEST_SEARCHED = 20_000
 
 
 class CompiledBackend(NumpyBackend):
@@ -22,6 +25,12 @@ class CompiledBackend(NumpyBackend):
 
     def segment_sum(self, values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return segments.segment_sum(np.ascontiguousarray(values), offsets)
+
+    def search(self, ascending: np.ndarray, values: np.ndarray, side: Any = "left") -> np.ndarray:
+        are_cells = ascending.dtype == values.dtype == np.int64 and values.ndim == 1
+        if side != "left" or not are_cells or values.size < _FEWEST_SEARCHED:
+            return super().search(ascending, values, side)
+        return segments.search(np.require(ascending, None, "CW"), np.require(values, None, "CW"))
 
     def position_checksums(
         self, items: Array, factors: Array | None, offsets: Array, length: int

@@ -37,6 +37,7 @@ _MOST_LISTED_DOCUMENTS = 20_000
 
 # A matrix holds distances if its ranking is this far below chance, whose AUC is 0.5.
 _MEAN_AUC_OF_DISTANCES, _SHARE_BELOW_CHANCE = 0.35, 0.8
+_CLEAR_LEAD = 3  # of the queries above chance over those below, after which no more are read
 _FEWEST_QUERIES_FOR_AUC, _FEWEST_ITEMS_FOR_AUC, _ITEMS_FOR_AUC = 20, 200, 512
 _CHANCE_OF_A_FALSE_REFUSAL = 0.005
 _ROUNDING = 1e-3  # of the largest score, in half precision
@@ -502,7 +503,9 @@ def _check_distances(
             continue
         areas.append(area)
         areas_by_list.setdefault(tuple(relevant[:_ITEMS_FOR_AUC].tolist()), []).append(area)
-        if sum(area >= 0.5 for area in areas) > (1 - _SHARE_BELOW_CHANCE) * queries.size:
+        above_chance = sum(area >= 0.5 for area in areas)
+        is_clearly_above = 2 * above_chance - len(areas) >= _CLEAR_LEAD
+        if is_clearly_above or above_chance > (1 - _SHARE_BELOW_CHANCE) * queries.size:
             return
 
     # Mined negatives beat their positive too, which then stands in one column throughout.
@@ -712,6 +715,10 @@ def _top_of_symmetric_rows(
     """Return each row's own place where that stands strictly highest in symmetric scores."""
     places = _expected_places(inputs, axis, queries)
     selves = np.full(queries.size, -1)
+    first_rows = rows[:_FEWEST_SELF_MATCHES]
+    best = first_rows.argmin(axis=1) if inputs.lower_is_better else first_rows.argmax(axis=1)
+    if not (best == places[: best.size]).any():  # as with nearly all scores
+        return selves
     usable = np.flatnonzero((places >= 0) & (places < rows.shape[1]))
     corner = rows[usable[:, None], places[usable]].astype(np.float64)
     # Labels of one set also serve paired images and texts, whose scores are not symmetric.

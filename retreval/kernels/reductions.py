@@ -41,6 +41,32 @@ def _sum_between(totals: Any, column: int, start: int, stop: int) -> float:
     return (totals[high] - totals[low]) + (totals[high + 1] - totals[low + 1])
 
 
+@helper
+def _mean_sum_of_hits(
+    begin: int, end: int, starts: Any, sizes: Any, weights: Any, totals: Any, past: int
+) -> float:
+    """One query's sum of each entry's weight times the hits so far, where every entry is a hit."""
+    total, at = 0.0, begin
+    while at < end:
+        size = sizes[at]
+        if size <= 1:
+            total += weights[min(np.uint32(starts[at]), past - 1)] * (at - begin + 1)
+            at += 1
+            continue
+        first = at
+        while at < end and starts[at] == starts[first]:
+            at += 1
+        start, stop = (
+            min(np.uint32(starts[first]), past),
+            min(np.uint32(starts[first] + size), past),
+        )
+        weight = _sum_between(totals, 0, start, stop)
+        steps = _sum_between(totals, 2, start, stop) - start * weight
+        hits, before = at - first, first - begin
+        total += hits * ((before + 1) * weight + (hits - 1) * steps / (size - 1.0)) / size
+    return total
+
+
 @summing_kernel
 def sum_entries(
     offsets: Any,
@@ -101,6 +127,8 @@ def sum_entries(
                 stop = min(np.uint32(start_of[at] + size_of[at]), past)
                 weight = _sum_between(total_of, 0, start, stop) / size_of[at]
                 total += weight * grade_of[position[at]] if reads_grades else weight
+        elif factor >= HITS and not is_graded and takes_all:
+            total = _mean_sum_of_hits(begin, end, start_of, size_of, weight_of, total_of, past)
         else:
             # Of the last tie group met: where its entries end, the credit before it and within
             # it, its mean weight, and the weight of each unit of credit that others in it have.

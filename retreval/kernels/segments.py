@@ -14,6 +14,7 @@ from .compile import has_dense_rows, kernel, rows_of, summing_kernel
 from .simd import LANES, append_marked, bits, like, load, pointer, prefetch, shifted, splat, unequal
 
 _MOST_DISTINCT = 64
+_SEARCHED_AT_ONCE = 64
 _ALL_ONES = np.empty(0)
 
 _BYTES_AHEAD = 4096
@@ -36,6 +37,28 @@ def _segment_sum(values: Any, offsets: Any, sums: Any) -> None:
         for at in range(offsets[segment], offsets[segment + 1]):
             total += pointer(values)[at]
         sums[segment] = total
+
+
+def search(ascending: np.ndarray, values: np.ndarray) -> np.ndarray:
+    places = np.empty(values.size, np.int64)
+    _search(ascending, values, places)
+    return places
+
+
+@kernel
+def _search(ascending: Any, values: Any, places: Any) -> None:
+    """Halve the range of several values side by side, without a branch to guess wrong."""
+    for first in range(0, values.size, _SEARCHED_AT_ONCE):
+        stop, size = min(first + _SEARCHED_AT_ONCE, values.size), ascending.size
+        for at in range(first, stop):
+            pointer(places)[at] = 0
+        while size > 0:
+            half = (size + 1) >> 1
+            for at in range(first, stop):
+                place = pointer(places)[at]
+                is_past = pointer(ascending)[place + half - 1] < pointer(values)[at]
+                pointer(places)[at] = place + half * is_past
+            size -= half
 
 
 def position_checksums(

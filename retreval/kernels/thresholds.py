@@ -1,7 +1,8 @@
 """Count scores between and at thresholds.
 
-Most scores lie below the lowest threshold, and one vector comparison passes over those. A table
-then takes each of the others to within a step or two of its place.
+One vector comparison passes over the scores below the lowest threshold. The range of the thresholds
+is cut into equal *slots*, and most of the other scores fall into a slot that holds no threshold, so
+they are only tallied there. The rest are compared with their slot's thresholds.
 """
 
 from __future__ import annotations
@@ -12,19 +13,21 @@ from .compile import helper, kernel, rows_of
 from .simd import (
     LANES,
     Number,
+    Pointer,
     append_marked,
     bits,
     flipped,
     load,
     not_below,
     pointer,
+    prefetch,
     shifted,
     splat,
 )
 
 _CHUNK = 1024  # scores that are sifted at once
-_SLOTS_PER_THRESHOLD = 4
-_LEAST_SLOTS = 4096
+_SLOTS_PER_THRESHOLD = 64
+_MOST_SLOTS = 2**18  # so that those in use stay in the cache
 
 
 class ThresholdTable:
@@ -35,26 +38,38 @@ class ThresholdTable:
         # No score is above these, so a search needs no test for the end.
         self._thresholds = np.append(thresholds, [np.inf] * 3).astype(thresholds.dtype)
         finite = thresholds[np.isfinite(thresholds)].astype(np.float64)
-        slots = max(_LEAST_SLOTS, _SLOTS_PER_THRESHOLD * thresholds.size)
+        slots = min(_MOST_SLOTS, _SLOTS_PER_THRESHOLD * (self._count + 1))
         self._origin = float(finite[0]) if finite.size else 0.0
         with np.errstate(all="ignore"):
             scale = slots / (finite[-1] - finite[0]) if finite.size else np.inf
         self._scale = float(scale) if 0 < scale < np.inf else 1.0
         self._firsts = np.empty(slots + 2, np.int32)  # for each slot, its first threshold
         _fill_table(self._thresholds, self._count, self._origin, self._scale, self._firsts)
+        self._is_occupied = np.diff(self._firsts) > 0
+        self._is_occupied[-1] = True  # where +inf falls
 
     def new_bins(self) -> np.ndarray:
-        """Return empty bins: for each threshold, that of the scores just below, and at it."""
-        return np.zeros(2 * self._count + 2, np.int64)
+        """Return empty bins: one for each slot, and then those that `by_threshold` describes."""
+        return np.zeros(self._is_occupied.size + 2 * self._count + 2, np.int64)
+
+    def by_threshold(self, bins: np.ndarray) -> np.ndarray:
+        """Return, for each threshold, how many scores lie just below it and how many at it.
+
+        Two more entries count those above the highest.
+        """
+        in_slots, counts = bins[: self._is_occupied.size], bins[self._is_occupied.size :].copy()
+        free = np.flatnonzero(~self._is_occupied)
+        np.add.at(counts, 2 * self._firsts[free].astype(np.int64), in_slots[free])
+        return counts
 
     def count(self, scores: np.ndarray, flips: bool, step: int, bins: np.ndarray) -> bool:
         """Add `step` to the bin of each score of a matrix, negated if `flips`.
 
         Its rows must be dense. Return whether it holds a NaN.
         """
-        listed = np.empty(_CHUNK + LANES, np.int32)
-        table = (self._thresholds, self._origin, self._scale, self._firsts)
-        return _count(*rows_of(scores), flips, *table, listed, step, bins)
+        scratch = np.empty(3 * _CHUNK + LANES, np.int32)
+        table = (self._thresholds, self._origin, self._scale, self._firsts, self._is_occupied)
+        return _count(*rows_of(scores), flips, *table, scratch, step, bins)
 
 
 @helper
@@ -62,7 +77,24 @@ def _slot(score: Number, origin: float, scale: float, slots: int) -> Number:
     """A number from 0 to `slots` that never falls as the score rises."""
     place: Number = (np.float64(score) - origin) * scale
     place = place if place > 0 else 0.0
-    return np.int64(place if place < slots else slots)
+    return np.int32(place if place < slots else slots)
+
+
+@helper
+def _bin(score: Number, slot: int, thresholds: Pointer, firsts: Pointer) -> Number:
+    """Twice the number of thresholds below a score, plus 1 if it equals the next."""
+    place = np.int64(firsts[slot])
+    if thresholds[place + 1] < score:  # a crowded slot
+        end = np.int64(firsts[slot + 1])
+        while place < end:
+            middle = (place + end) >> 1
+            if thresholds[middle] < score:
+                place = middle + 1
+            else:
+                end = middle
+    # Without a branch, since the processor could not guess it.
+    place += thresholds[place] < score
+    return 2 * place + (thresholds[place] == score)
 
 
 @kernel
@@ -90,13 +122,17 @@ def _count(
     origin: float,
     scale: float,
     first_array: np.ndarray,
-    listed_array: np.ndarray,
+    occupied_array: np.ndarray,
+    scratch: np.ndarray,
     step: int,
     bin_array: np.ndarray,
 ) -> bool:
     thresholds, firsts = pointer(threshold_array), pointer(first_array)
-    listed, bins = pointer(listed_array), pointer(bin_array)
-    lowest, slots = thresholds[0], first_array.size - 2
+    is_occupied, slots = pointer(occupied_array), occupied_array.size - 1
+    slot_of, compared = pointer(scratch), shifted(pointer(scratch), _CHUNK)
+    listed = shifted(compared, _CHUNK)
+    in_slots, bins = pointer(bin_array), shifted(pointer(bin_array), occupied_array.size)
+    lowest = thresholds[0]
     has_nan = False
     for row_number in range(height):
         for start in range(0, width, _CHUNK):
@@ -104,26 +140,35 @@ def _count(
             length = min(_CHUNK, width - start)
             whole, count = length - length % LANES, 0
             for at in range(0, whole, LANES):
-                reaching = not_below(flipped(load(row, at), flips), splat(lowest))
-                count += append_marked(shifted(listed, count), bits(reaching), np.int32(at))
+                marks = bits(not_below(flipped(load(row, at), flips), splat(lowest)))
+                count += append_marked(shifted(listed, count), marks, np.int32(at))
             for at in range(whole, length):
                 listed[count] = at
                 count += not flipped(row[at], flips) < lowest
 
-            for entry in range(count):
-                score = flipped(row[listed[entry]], flips)
+            doubtful, places = count, listed
+            # Finding every slot, in vectors, pays unless few scores have passed.
+            if count > length // 16:
+                for at in range(length):
+                    has_nan |= row[at] != row[at]
+                    slot_of[at] = _slot(flipped(row[at], flips), origin, scale, slots)
+                doubtful, places = 0, compared
+                for entry in range(count):
+                    in_slots[np.uint32(slot_of[listed[entry]])] += step
+                for entry in range(count):
+                    compared[doubtful] = listed[entry]
+                    doubtful += is_occupied[np.uint32(slot_of[listed[entry]])]
+            # A loop for each step, so that the cache misses of many scores overlap.
+            for entry in range(doubtful):
+                slot_of[entry] = _slot(flipped(row[places[entry]], flips), origin, scale, slots)
+            for entry in range(doubtful):
+                first = np.int64(firsts[slot_of[entry]])
+                prefetch(thresholds, first)
+                prefetch(bins, 2 * first)
+            for entry in range(doubtful):
+                score = flipped(row[places[entry]], flips)
                 has_nan |= score != score
-                slot = _slot(score, origin, scale, slots)
-                place = np.int64(firsts[slot])
-                # Without a branch, since the processor could not guess it.
-                place += np.int64(thresholds[place] < score) + (thresholds[place + 1] < score)
-                if thresholds[place] < score:  # a crowded slot
-                    end = np.int64(firsts[slot + 1])
-                    while place < end:
-                        middle = (place + end) >> 1
-                        if thresholds[middle] < score:
-                            place = middle + 1
-                        else:
-                            end = middle
-                bins[2 * place + (thresholds[place] == score)] += step
+                compared[entry] = _bin(score, slot_of[entry], thresholds, firsts)
+            for entry in range(doubtful):
+                bins[np.uint32(compared[entry])] += step
     return has_nan

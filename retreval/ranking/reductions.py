@@ -32,6 +32,8 @@ MOST_TABLED = 2**18
 _MOST_WITHOUT_REMAINDERS = 2**14
 _QUADRATURE_NODES = 20
 _ALMOST_ONE = math.nextafter(1, 0)
+# Up to this share of tied entries, the host sums in order and then corrects their terms alone.
+_MOST_CORRECTED = 0.25
 
 # The fields that may change without outdating what was derived from the entries.
 _KEEPS_DERIVED = frozenset(["threshold", "takes_middle", "surroundings"])
@@ -283,21 +285,6 @@ class RankedEntries:
         """For each entry, the rank after its tie group's last."""
         return self.tie_starts + self.tie_sizes
 
-    @property
-    @derived
-    def tied_queries(self) -> tuple[Array, RankedEntries] | None:
-        """A mask of the queries with a tied entry, and their entries; None if there are none."""
-        assert self.ties is not None
-        backend = self.backend
-        tied = backend.positions(self.tie_sizes > 1)
-        if not tied.shape[0]:
-            return None
-        tied_before = backend.search(tied, self.offsets)
-        has_tie = tied_before[1:] > tied_before[:-1]
-        if backend.xp.all(has_tie):
-            return has_tie, self.changed(ties=self.ties)  # a copy, since `self` would be a cycle
-        return has_tie, self.select(backend.positions(self.spread(has_tie)))
-
     def grades_or_ones(self) -> Array:
         return self.backend.full(self.size, 1.0) if self.grades is None else self.grades
 
@@ -370,15 +357,18 @@ class Reducer:
     def sum(self, entries: RankedEntries, terms: Terms) -> Array:
         """Per query, the float64 sum of the terms."""
         if entries.ties is None:
-            return _sum_in_order(entries, terms)
+            return _sum_in_order(entries, terms, _summed(entries, terms))
         if not entries.backend.has_cheap_reads:
-            return _mean_sum(entries, terms)
-        sums = _sum_in_order(entries, terms)
-        if entries.tied_queries is None:
+            return _mean_sum(entries, terms, _summed(entries, terms))
+        is_tied = entries.tie_sizes > 1
+        tied_count = int(entries.backend.xp.count_nonzero(is_tied))
+        if tied_count > _MOST_CORRECTED * entries.size:
+            return _mean_sum(entries, terms, _summed(entries, terms))
+        sums = _sum_in_order(entries, terms, _summed(entries, terms))
+        if not tied_count:
             return sums
-        has_tie, tied = entries.tied_queries
-        means = _mean_sum(tied.changed(threshold=entries.threshold), terms)
-        return entries.backend.xp.where(has_tie, means, sums)
+        tied = _Subset(entries, terms, is_tied)
+        return sums + (_mean_sum(entries, terms, tied) - _sum_in_order(entries, terms, tied))
 
     def end_rank(self, entries: RankedEntries, is_last: bool, least: Array) -> Array:
         """Per query, the rank of its first or last entry as float64, or `least` if that is more.
@@ -452,21 +442,25 @@ def _end_entries(entries: RankedEntries, is_last: bool) -> tuple[Array, Array, A
     return backend.mask(entry, exists), exists, totals
 
 
-class _OfOneGrade:
-    """The entries of the grade `only`. It is summed over as all the `RankedEntries` are.
+class _Subset:
+    """The entries of the grade `only`, or those of them `among` a mask, to be summed over.
 
     Where finding those would make a GPU report their number, the others' terms are masked instead.
     """
 
-    def __init__(self, entries: RankedEntries, terms: Terms) -> None:
+    def __init__(self, entries: RankedEntries, terms: Terms, among: Array | None = None) -> None:
         backend = entries.backend
         self._entries, self._backend = entries, backend
         self._offsets, self._positions = entries.offsets, None
-        self._is_summed = entries.grades_or_ones() == terms.only
+        self._is_summed: Array | None = among
+        if terms.only:
+            has_grade = entries.grades_or_ones() == terms.only
+            self._is_summed = has_grade if among is None else has_grade & among
         if (counts := entries.reaches_threshold()) is not None:
-            self._is_summed &= counts
+            self._is_summed = self._is_summed & counts
         if backend.has_cheap_reads or terms.only_count is not None:
-            self._positions = backend.positions(self._is_summed, terms.only_count)
+            count = terms.only_count if among is None else None
+            self._positions = backend.positions(self._is_summed, count)
             self._offsets = backend.search(self._positions, entries.offsets)
             self._is_summed = None
 
@@ -509,10 +503,10 @@ class _OfOneGrade:
         return self._backend.segment_sum(terms, self._offsets)
 
 
-def _summed(entries: RankedEntries, terms: Terms) -> RankedEntries | _OfOneGrade:
+def _summed(entries: RankedEntries, terms: Terms) -> RankedEntries | _Subset:
     """The entries whose terms are summed."""
     if terms.only and (entries.listed_grades is not None or terms.only != 1):
-        return _OfOneGrade(entries, terms)
+        return _Subset(entries, terms)
     return entries
 
 
@@ -525,10 +519,9 @@ def _credits(entries: RankedEntries, terms: Terms) -> tuple[Array | None, float]
     return entries.in_fixed_point(grades, terms.highest_grade)
 
 
-def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
+def _sum_in_order(entries: RankedEntries, terms: Terms, summed: RankedEntries | _Subset) -> Array:
     """`Reducer.sum` with every entry at its own rank."""
     backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
-    summed = _summed(entries, terms)
     ranks, unit = summed.pick(entries.ranks), 1.0
     if terms.last is not None:
         ranks = backend.mask(ranks, ranks <= summed.spread(backend.cast(terms.last, "int32")))
@@ -547,10 +540,9 @@ def _sum_in_order(entries: RankedEntries, terms: Terms) -> Array:
     return summed.total(values) if unit == 1 else summed.total(values) * unit
 
 
-def _mean_sum(entries: RankedEntries, terms: Terms) -> Array:
+def _mean_sum(entries: RankedEntries, terms: Terms, summed: RankedEntries | _Subset) -> Array:
     """`Reducer.sum` as the mean over the orders within the tie groups."""
     backend, xp, operand = entries.backend, entries.backend.xp, entries.backend.operand
-    summed = _summed(entries, terms)
     start, stop = summed.pick(entries.tie_starts), summed.group_stops
     size = operand(summed.pick(entries.tie_sizes))
     if terms.last is not None:

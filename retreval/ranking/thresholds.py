@@ -81,8 +81,8 @@ class _Compiled(ThresholdCounter):
             raise _nan_in(values)
 
     def totals(self, bins: np.ndarray) -> np.ndarray:
-        at_least = np.cumsum(bins[::-1])  # the first two bins are above the best threshold
-        return np.stack([at_least[2::2], bins[::-1][2::2]])
+        best_first = self._table.by_threshold(bins)[::-1]  # two bins lie above the best threshold
+        return np.stack([np.cumsum(best_first)[2::2], best_first[2::2]])
 
 
 class _Sorting(ThresholdCounter):

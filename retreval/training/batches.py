@@ -153,15 +153,15 @@ def joined(batches: Sequence[Batch]) -> dict[str, Any]:
         name: _concatenated([batch.columns[name] for batch in batches])
         for name in batches[0].columns
     }
-    count = _row_count(columns)
-    positions = None
     if "positions" in columns:
         positions, rows = np.unique(to_numpy(columns.pop("positions")), return_index=True)
-    else:
-        rows = np.setdiff1d(np.arange(count), _padding(batches, columns))
-    if not np.array_equal(rows, np.arange(count)):
+        if not np.array_equal(rows, np.arange(_row_count(columns))):
+            columns = {name: column[rows] for name, column in columns.items()}
+        return columns | {"positions": positions}
+    if padding := _padding(batches, columns):
+        rows = np.delete(np.arange(_row_count(columns)), padding)
         columns = {name: column[rows] for name, column in columns.items()}
-    return columns if positions is None else columns | {"positions": positions}
+    return columns
 
 
 def _padding(batches: Sequence[Batch], columns: dict[str, Any]) -> list[int]:

@@ -56,7 +56,7 @@ def test_ctrl_c_ends_with_no_traceback_and_no_file(shell):
 
 def test_ctrl_c_is_not_lost_where_python_drops_exceptions(shell):
     program = (
-        "import signal, retreval.cli, retreval.cli.file_inputs as inputs\n"
+        "import signal, retreval.cli, retreval.cli.inputs as inputs\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "class Doomed:\n"
         "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
@@ -123,7 +123,7 @@ def test_three_processes_print_one_processs_figures_once(shell):
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["metrics"]["MRR"] == pytest.approx(alone["metrics"]["MRR"])
     assert Path("shared.csv").read_text() == Path("alone.csv").read_text()
-    assert done.stderr.count("--ties average") == 1
+    assert done.stdout.count('"signature"') == 1
 
 
 def test_bad_input_in_the_last_ranks_share_is_told_once(shell):
