@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,13 +28,15 @@ from .choices import (
 from .errors import InputError, require
 from .evaluation.evaluate import aggregate, prepare
 from .evaluation.job import Job, score_blocks
-from .evaluation.pairs import PairJob, measure_pairs, prepare_pairs
 from .inputs.align import ScoresLike
 from .inputs.ids import Loaded
 from .inputs.relevance import RelevanceLike, Shaped
 from .metrics import Metric
 from .results.pairs import PairResult
 from .results.result import Result
+
+if TYPE_CHECKING:
+    from .evaluation.pairs import PairJob
 
 __all__ = ["evaluate", "evaluate_pairs", "gather"]
 
@@ -115,11 +117,15 @@ def evaluate_pairs(
         0.5
     """
     arguments = dict(locals())
+    from .evaluation.pairs import prepare_pairs
+
     return run_pairs(together(lambda: prepare_pairs(**arguments)))
 
 
 def run_pairs(task: PairJob) -> PairResult:
     """Return the result of an evaluation of pairs that every process has prepared alike."""
+    from .evaluation.pairs import measure_pairs
+
     rules = {name: value for name, value in vars(task.job.settings).items() if name != "metrics"}
     asked = (task.pairs.scores.shape, list(task.metrics or ()), rules)
     _check_alike("shapes, metrics or options", _exchange(asked))

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..choices import SIDES, Side
 from ..errors import InputError, argument
-from ..evaluation.explain import Explainer, Ranked
 from ..evaluation.job import Job
-from ..evaluation.top_k import run_of_job
 from ..inputs.datasets import clip_annotations
 from ..inputs.run import Run
 from ..io.files import replacing
@@ -21,6 +19,8 @@ from .output import printing, write_plot
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from ..evaluation.explain import Explainer, Ranked
 
 Made = TypeVar("Made")
 
@@ -46,12 +46,18 @@ def deliver(result: Result, job: Job, flags: Mapping[str, Any], groups: object) 
     """Print and write all that the flags ask of a result, whose scores `job` still holds."""
     details = []
     if flags["worst"] or flags["explain"] is not None:
+        from ..evaluation.explain import Explainer
+
         explainers = {side: Explainer(job, SIDES.index(side)) for side in result.directions}
         if flags["worst"]:
             details.append(_worst(result, explainers, flags))
         if flags["explain"] is not None:
             details.append(_explanation(result, explainers, flags))
-    run = None if flags["save_run"] is None else run_of_job(job, flags["depth"] or _SAVED_DEPTH)
+    run = None
+    if flags["save_run"] is not None:
+        from ..evaluation.top_k import run_of_job
+
+        run = run_of_job(job, flags["depth"] or _SAVED_DEPTH)
     _deliver(result, flags, groups, details, run)
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from ..choices import SIDES, Side
 from .render import Cell, Number, Style, Table, direction_names, plain
-from .report import Report
 from .result import Result
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from .report import Report
 
 PER_QUERY_HEADER = ("direction", "query")
 
