@@ -176,4 +176,4 @@ def test_the_kernels_compile_where_the_package_is_read_only(tmp_path, has_user_c
     )
 
     assert figure == "0.5"
-    assert any(tmp_path.rglob("*.nbi")) == has_user_cache
+    assert any(tmp_path.rglob("*.nbc")) == has_user_cache

@@ -6,10 +6,10 @@ import math
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from numbers import Real
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from ..errors import InputError, argument
 
 MEGABYTE = 10**6
 
+_SPELL_SECONDS = 0.05
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?")
 
 Done = TypeVar("Done")
@@ -84,6 +85,16 @@ def workers(threads: int) -> Iterator[Callable[..., Future[Any]]]:
         pool.shutdown(wait=waits, cancel_futures=True)
 
 
+def outcome(future: Future[Done]) -> Done:
+    """Wait for a task, and return what it returns.
+
+    The wait is in short spells, since Ctrl-C cannot end an unbounded one once polars is imported.
+    """
+    while not future.done():
+        wait([future], _SPELL_SECONDS)
+    return future.result()
+
+
 def run_steps(
     steps: Sequence[Callable[[], None]], threads: int, advance: Callable[[], None] = lambda: None
 ) -> None:
@@ -93,7 +104,7 @@ def run_steps(
         if threads > 1 and len(steps) > 1:
             stack.enter_context(one_blas_thread())
             submit = stack.enter_context(workers(threads))
-            calls = [submit(step).result for step in steps]
+            calls = [partial(outcome, submit(step)) for step in steps]
         for call in calls:
             stop_if_cancelled()
             call()

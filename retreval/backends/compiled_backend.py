@@ -30,7 +30,9 @@ class CompiledBackend(NumpyBackend):
         are_cells = ascending.dtype == values.dtype == np.int64 and values.ndim == 1
         if side != "left" or not are_cells or values.size < _FEWEST_SEARCHED:
             return super().search(ascending, values, side)
-        return segments.search(np.require(ascending, None, "CW"), np.require(values, None, "CW"))
+        return segments.search(
+            np.require(ascending, None, ["C", "W"]), np.require(values, None, ["C", "W"])
+        )
 
     def position_checksums(
         self, items: Array, factors: Array | None, offsets: Array, length: int

@@ -18,7 +18,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from ..backends.budget import MEGABYTE, cut_evenly, one_blas_thread, workers
+from ..backends.budget import MEGABYTE, cut_evenly, one_blas_thread, outcome, workers
 from ..backends.csr import cut
 from ..errors import InputError, option
 from ..inputs.scores import BlockReader, ReadPlan, Scores
@@ -146,7 +146,7 @@ class BlockLoop(ABC, Generic[Done]):
             results = (task(*span) for span in blocks)
         else:
             futures = [submit(task, *span) for span in blocks]
-            results = (future.result() for future in futures)
+            results = (outcome(future) for future in futures)
         for (start, stop), done in zip(blocks, results, strict=True):
             self.keep(done)
             self._left = range(stop, self._left.stop)

@@ -131,7 +131,7 @@ def test_averaged_ranks_and_many_thresholds_stay_within_the_budget(shape, metric
 
 @pytest.mark.parametrize("kernel", ["sort", "count"])
 def test_one_very_long_query_in_a_run_pads_no_other(kernel):
-    run = {query: {"a": 1.0, "b": 2.0} for query in range(3000)} | {
+    run = {query: {"b": 2.0, "a": 1.0} for query in range(3000)} | {
         1500: dict.fromkeys(range(100_000), 0.0) | {"a": 1.0}
     }
     arguments = (

@@ -368,7 +368,10 @@ def test_a_shared_product_stays_within_the_budget(kernel, names):
     assert peak < 12e6
 
 
-def test_workers_stop_within_a_tile_of_an_interrupt(monkeypatch):
+@pytest.mark.parametrize("restarts_waits", [False, True])
+def test_workers_stop_within_a_tile_of_an_interrupt(monkeypatch, request, restarts_waits):
+    signal.siginterrupt(signal.SIGINT, not restarts_waits)  # polars makes waits restart
+    request.addfinalizer(lambda: signal.siginterrupt(signal.SIGINT, True))
     matmul, tiles = NumpyBackend.matmul, itertools.count(1)
 
     def interrupted(backend, left, right, out=None):
