@@ -24,7 +24,7 @@ from ..backends.arrays import (
     to_numpy,
 )
 from ..backends.budget import run_steps
-from ..backends.csr import bounds_of, cut
+from ..backends.csr import bounds_of, cut, is_among
 from ..choices import Similarity
 from ..errors import InputError, first_true, option
 from ..ranking.blocks import HeldBlock
@@ -98,11 +98,15 @@ class SparseVectors(Vectors):
         engine, score_type = read_plan.engine, self._score_type()
         queries, items = (self._ready(side, score_type) for side in (axis, 1 - axis))
         queries, items = _in_small_vocabulary(queries, items)
-        postings_at_once = read_plan.memory // 8 // engine.threads // _BYTES_PER_POSTING
-        index = _Index(items, engine.threads, min(postings_at_once, _POSTINGS_AT_ONCE))
+        index: _Index | _CompiledIndex
+        if engine.backend.is_compiled:
+            index = _CompiledIndex(queries, items, engine.threads)
+        else:
+            postings_at_once = read_plan.memory // 8 // engine.threads // _BYTES_PER_POSTING
+            index = _Index(items, engine.threads, min(postings_at_once, _POSTINGS_AT_ONCE))
 
         def read(start: int, stop: int) -> _SparseBlock:
-            return _SparseBlock(index, queries[start:stop], engine.backend.is_compiled)
+            return _SparseBlock(index, queries[start:stop])
 
         # With room for two copies, which also keeps a block near the size of the cache.
         row_bytes = 3 * np.dtype(score_type).itemsize * items.shape[0]
@@ -265,7 +269,7 @@ def _number_vectors(queries: csr_array, items: csr_array) -> list[np.ndarray]:
     keys = [_keys(queries, rows[0]), _keys(items, rows[1])]
     number_of: dict[bytes, int] = {}
     for side, matrix in enumerate((queries, items)):
-        for row in rows[side][np.isin(keys[side], keys[1 - side])].tolist():
+        for row in rows[side][is_among(keys[side], keys[1 - side])].tolist():
             entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
             spelling = np.concatenate([matrix.indices[entries], matrix.data[entries]], dtype=float)
             numbers[side][row] = number_of.setdefault(spelling.tobytes(), numbers[side][row])
@@ -281,14 +285,45 @@ def _keys(matrix: csr_array, rows: np.ndarray) -> np.ndarray:
     return keys
 
 
+def _spans(items: csr_array, threads: int) -> list[tuple[int, int]]:
+    """The range of the items that each thread inverts."""
+    return cut(items.indptr, max(items.nnz / threads + 1, _LEAST_SHARE))
+
+
+class _CompiledIndex:
+    """For each term that the queries use, the items that hold it."""
+
+    def __init__(self, queries: csr_array, items: csr_array, threads: int) -> None:
+        from ..kernels.sources import Postings
+
+        self.length = items.shape[0]
+        is_used = np.zeros(items.shape[1], bool)
+        is_used[queries.indices] = True
+        self._postings = [Postings(items, *span) for span in _spans(items, threads)]
+        run_steps([partial(postings.fill, is_used) for postings in self._postings], threads)
+
+    def scores(self, queries: csr_array, order: np.ndarray | None) -> np.ndarray:
+        """The dense scores of these queries, with the items in this order or else in their own."""
+        columns = None
+        if order is not None:
+            columns = np.empty(self.length, np.int32)
+            columns[order] = np.arange(self.length)
+        # In their own order, each range of the items clears its scores just before it adds to them.
+        allocate = np.empty if order is None else np.zeros
+        scores = allocate((queries.shape[0], self.length), queries.dtype)
+        for postings in self._postings:
+            postings.score(queries, columns, scores)
+        return scores
+
+
 class _Index:
-    """For each term, the items that hold it. Each thread inverts one range of the items."""
+    """As `_CompiledIndex`, with scipy's operations."""
 
     def __init__(self, items: csr_array, threads: int, postings_at_once: int) -> None:
         self.length, self._postings_at_once = items.shape[0], postings_at_once
-        self._spans = cut(items.indptr, max(items.nnz / threads + 1, _LEAST_SHARE))
+        self._spans = _spans(items, threads)
         self._postings: dict[int, csc_array] = {}  # by the range's first item
-        run_steps([partial(self._invert, items, *span) for span in self._spans], len(self._spans))
+        run_steps([partial(self._invert, items, *span) for span in self._spans], threads)
 
     def _invert(self, items: csr_array, start: int, stop: int) -> None:
         from scipy.sparse import csr_array
@@ -300,29 +335,14 @@ class _Index:
         rows.indptr = items.indptr[start : stop + 1] - items.indptr[start]
         self._postings[start] = rows.tocsc()
 
-    def scores(self, queries: csr_array, order: np.ndarray | None, is_compiled: bool) -> np.ndarray:
-        """The dense scores of these queries, with the items in this order or else in their own."""
-        scores = np.zeros((queries.shape[0], self.length), queries.dtype)
-        if not is_compiled:
-            for start, stop in self._spans:
-                self._fill(queries, self._postings[start], scores[:, start:stop])
-            return scores if order is None else scores.take(order, axis=1)
-
-        from ..kernels.sources import add_postings
-
-        columns = None
-        if order is not None:
-            columns = np.empty(self.length, np.int32)
-            columns[order] = np.arange(self.length)
-        # In one type, so that a kernel is compiled only for each type of the items.
-        terms = (queries.indptr.astype(np.int64), queries.indices.astype(np.int64), queries.data)
-        for start, postings in self._postings.items():
-            lists = (postings.indptr, postings.indices, postings.data)
-            add_postings(terms, lists, start, columns, scores)
-        return scores
+    def scores(self, queries: csr_array, order: np.ndarray | None) -> np.ndarray:
+        scores = np.empty((queries.shape[0], self.length), queries.dtype)
+        for start, stop in self._spans:
+            self._fill(queries, self._postings[start], scores[:, start:stop])
+        return scores if order is None else scores.take(order, axis=1)
 
     def _fill(self, queries: csr_array, postings: csc_array, scores: np.ndarray) -> None:
-        """As the kernel: lay each query's postings end to end, and let scipy add up an item's."""
+        """Lay each query's postings end to end, and let scipy add up an item's."""
         offsets, length = queries.indptr, postings.shape[0]
         sizes = postings.indptr[queries.indices + 1] - postings.indptr[queries.indices]
         totals = bounds_of(sizes)[offsets]
@@ -340,14 +360,13 @@ class _Index:
 class _SparseBlock(HeldBlock):
     """Some queries, whose scores are computed by the thread that ranks them."""
 
-    index: _Index
+    index: _Index | _CompiledIndex
     queries: csr_array
-    is_compiled: bool
     order: np.ndarray | None = None  # all items, if they are wanted in another order
 
     @cached_property
     def values(self) -> np.ndarray:
-        return self.index.scores(self.queries, self.order, self.is_compiled)
+        return self.index.scores(self.queries, self.order)
 
     @property
     def lengths(self) -> int:

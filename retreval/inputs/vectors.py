@@ -10,7 +10,7 @@ import numpy as np
 from ..backends import HOST, Array, Backend, home_backend
 from ..backends.arrays import device_of, type_name
 from ..backends.budget import MEGABYTE, cut_evenly
-from ..backends.csr import Segments, bounds_of
+from ..backends.csr import Segments, bounds_of, is_among
 from ..errors import InputError
 from .ids import Ids, order_of
 from .scores import Matrix, Scores
@@ -101,7 +101,7 @@ class Vectors(Scores):
             for columns in self._rounds(backend):
                 query_keys = self._fingerprints(backend, 0, queries, columns)
                 item_keys = self._fingerprints(backend, 1, items, columns)
-                is_alike = np.isin(item_keys, query_keys)
+                is_alike = is_among(item_keys, query_keys)
                 items, item_keys = items[is_alike], item_keys[is_alike]
                 if not items.size:
                     break
@@ -117,7 +117,7 @@ class Vectors(Scores):
         for columns in self._rounds(backend):
             keys = self._fingerprints(backend, side, alike, columns)
             ascending = np.sort(keys)
-            is_alike = np.isin(keys, ascending[1:][ascending[1:] == ascending[:-1]])
+            is_alike = is_among(keys, ascending[1:][ascending[1:] == ascending[:-1]])
             alike, keys = alike[is_alike], keys[is_alike]
             if not alike.size:
                 return None

@@ -2,31 +2,50 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from .compile import kernel, rows_of
-from .simd import pointer, shifted
+from .simd import pointer, prefetch, shifted
 
-# A sparse matrix's offsets, indices and values, as scipy holds them.
-Compressed = tuple[np.ndarray, np.ndarray, np.ndarray]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _AS_THEY_STAND = np.empty(0, np.int32)
+# So many of a list's first bytes are fetched while the list before it is added.
+_BYTES_AHEAD, _CACHE_LINE = 2048, 64
 
 
-def add_postings(
-    queries: Compressed,
-    postings: Compressed,
-    first_item: int,
-    columns: np.ndarray | None,
-    scores: np.ndarray,
-) -> None:
-    """Add the products of sparse queries and a range of the items to (queries, items) `scores`.
+class Postings:
+    """A range of sparse items, inverted: for each term, the items that hold it and its values."""
 
-    `postings` lists each term's items, counted from `first_item`. Item i is added to
-    `columns[i]`, or else to column i. Each score is summed in the order of the query's terms.
-    """
-    columns = _AS_THEY_STAND if columns is None else columns
-    _add_postings(*queries, *postings, first_item, columns, scores)
+    def __init__(self, items: csr_array, start: int, stop: int) -> None:
+        self._items, self._start, self._stop = items, start, stop
+        # (terms + 1,): where each term's list lies among the postings
+        self._bounds = np.zeros(items.shape[1] + 1, np.int64)
+        # (postings + 1, 2): an item, counted from `start`, and its value. Side by side, they
+        # halve the places that are written to at once. Both arrays view the same bytes.
+        self._values = np.empty((items.indptr[stop] - items.indptr[start] + 1, 2), items.dtype)
+        self._numbers = self._values.view(f"int{8 * self._values.itemsize}")
+
+    def fill(self, is_used: np.ndarray) -> None:
+        """List the items of the terms in this mask."""
+        items = self._items
+        offsets = items.indptr[self._start : self._stop + 1].astype(np.int64)
+        lists = (self._bounds, self._numbers, self._values)
+        _invert(offsets, items.indices, items.data, is_used, self._bounds.copy(), *lists)
+
+    def score(self, queries: csr_array, columns: np.ndarray | None, scores: np.ndarray) -> None:
+        """Write these items' products into (queries, items) `scores`, in the order of the terms.
+
+        With `columns`, item i goes to `columns[i]`, which must hold 0.
+        """
+        # In one type, so that a kernel is compiled only for each type of the values.
+        terms = (queries.indptr.astype(np.int64), queries.indices.astype(np.int64), queries.data)
+        lists = (self._bounds, self._numbers, self._values)
+        columns = _AS_THEY_STAND if columns is None else columns
+        _add_postings(*terms, *lists, self._start, self._stop, columns, scores)
 
 
 def best_of_members(
@@ -112,31 +131,65 @@ def _best_of_row_segments(
 
 
 @kernel
+def _invert(
+    offsets: np.ndarray,
+    terms: np.ndarray,
+    weights: np.ndarray,
+    is_used: np.ndarray,
+    ends: np.ndarray,
+    bounds: np.ndarray,
+    numbers: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    """`ends` is scratch for each term, and holds 0."""
+    term_of, weight_of, end_of = pointer(terms), pointer(weights), pointer(ends)
+    number_at, value_at, step_of = pointer(numbers), pointer(values), pointer(is_used)
+    for entry in range(offsets[0], offsets[-1]):
+        end_of[term_of[entry]] += 1
+    # The terms that are not used all overwrite the spare last posting, which spares a branch.
+    for term in range(is_used.size):
+        bounds[term + 1] = bounds[term] + ends[term] * is_used[term]
+        ends[term] = bounds[term] if is_used[term] else len(values) - 1
+    for item in range(offsets.size - 1):
+        for entry in range(offsets[item], offsets[item + 1]):
+            term = term_of[entry]
+            at = end_of[term]
+            end_of[term] = at + step_of[term]
+            number_at[2 * at], value_at[2 * at + 1] = item, weight_of[entry]
+
+
+@kernel
 def _add_postings(
     query_offsets: np.ndarray,
     terms: np.ndarray,
     weights: np.ndarray,
-    term_offsets: np.ndarray,
-    items: np.ndarray,
+    bounds: np.ndarray,
+    numbers: np.ndarray,
     values: np.ndarray,
     first_item: int,
+    end_item: int,
     columns: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    item_of, value_of = pointer(items), pointer(values)
-    column_of = shifted(pointer(columns), first_item)
+    number_at, value_at = pointer(numbers), pointer(values)
+    column_of, line = shifted(pointer(columns), first_item), _CACHE_LINE // values.itemsize
     for query in range(len(scores)):
         row = shifted(pointer(scores), query * scores.shape[1])
         cells = shifted(row, first_item)
+        for item in range(0 if columns.size else end_item - first_item):
+            cells[item] = 0
         for entry in range(query_offsets[query], query_offsets[query + 1]):
-            weight = weights[entry]
-            start, stop = term_offsets[terms[entry]], term_offsets[terms[entry] + 1]
+            upcoming = terms[min(entry + 1, terms.size - 1)]
+            start, stop = 2 * bounds[upcoming], 2 * bounds[upcoming + 1]
+            for at in range(start, min(stop, start + _BYTES_AHEAD // values.itemsize), line):
+                prefetch(value_at, at)
+            weight, start, stop = weights[entry], bounds[terms[entry]], bounds[terms[entry] + 1]
             if columns.size:
                 for at in range(start, stop):
-                    row[column_of[item_of[at]]] += weight * value_of[at]
+                    row[column_of[number_at[2 * at]]] += weight * value_at[2 * at + 1]
             else:
                 for at in range(start, stop):
-                    cells[item_of[at]] += weight * value_of[at]
+                    cells[number_at[2 * at]] += weight * value_at[2 * at + 1]
 
 
 @kernel
