@@ -110,6 +110,10 @@ class Lists(Segments):
         taken = Segments(self.backend, bounds_of(self.bounds[queries + 1] - starts))
         return self._at(taken.bounds, taken.counting_from(self.backend.asarray(starts)))
 
+    def items_of(self, query: int) -> Array:
+        """One query's items, as a view."""
+        return self.items[int(self.bounds[query]) : int(self.bounds[query + 1])]
+
     def to(self, backend: Backend) -> Lists:
         """The items and grades on another backend."""
         source = self.backend
@@ -175,9 +179,14 @@ def cut(totals: np.ndarray, limit: float, multiple_of: int = 1) -> list[tuple[in
     return list(pairwise(dict.fromkeys([0, *inner.tolist(), queries])))
 
 
-def is_among(keys: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """A mask of the keys that are in `others`. On large hashes, `np.isin` is ten times as slow."""
-    if not others.size:
-        return np.zeros(keys.shape, bool)
-    ascending = np.sort(others)
-    return ascending.take(ascending.searchsorted(keys), mode="clip") == keys
+def is_among(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A mask of the int64 hashes that are in `others`, many times as fast as `np.isin`."""
+    # A table of the others' low bits leaves few to be searched for.
+    low_bits = (1 << min(others.size.bit_length() + 6, 24)) - 1
+    table = np.zeros(low_bits + 1, bool)
+    table[others & low_bits] = True
+    is_found = table.take(hashes & low_bits)
+    candidates, ascending = hashes[is_found], np.sort(others)
+    places = ascending[:-1].searchsorted(candidates)
+    is_found[is_found] = ascending[places] == candidates
+    return is_found

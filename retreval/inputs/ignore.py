@@ -173,9 +173,5 @@ def without_pairs(source: PairSource, removed: PairSource) -> Pairs:
 
 def items_of(sources: Iterable[PairSource | None], axis: int, query: int) -> np.ndarray:
     """Return the items that any of these sources lists for one query."""
-    lists = [
-        source.read(HOST, axis, query, query + 1).of(np.zeros(1, np.int64))
-        for source in sources
-        if source is not None
-    ]
-    return np.concatenate([np.empty(0, np.int32), *(listed.items for listed in lists)])
+    lists = [source.read(HOST, axis, query, query + 1) for source in sources if source is not None]
+    return np.concatenate([np.empty(0, np.int32), *(listed.items_of(0) for listed in lists)])

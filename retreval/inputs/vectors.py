@@ -16,7 +16,7 @@ from .ids import Ids, order_of
 from .scores import Matrix, Scores
 
 # Most vectors differ within their first few columns, so only the others are read further.
-_COLUMNS_BY_ROUND, _GPU_COLUMNS_BY_ROUND = (2, 24, 200), (8,)
+_COLUMNS_BY_ROUND, _GPU_COLUMNS_BY_ROUND = (1, 4, 24, 200), (8,)
 _HASHED_VALUES = 2**23
 _FEWEST_DIMENSIONS_OF_A_DIRECTION = 4
 # In 1 − cosine, a rounded copy lies within this share of the way to the nearest other query.

@@ -22,7 +22,7 @@ _LOST_TIME_FILE = "seconds-lost"
 _may_compile = ContextVar("may_compile", default=True)
 # This process's own share, which still counts where nothing can be written.
 _lost_seconds = 0.0
-_has_compiled = False
+_holds_code = False  # this process has compiled or loaded a kernel
 
 
 class NotCompiled(Exception):
@@ -49,27 +49,31 @@ def may_compile() -> bool:
 
 def has_code() -> bool:
     """Whether any kernel has been compiled, by this process or an earlier one."""
+    if _holds_code:
+        return True
     for folder in folders():
         with suppress(OSError):
             if any(name.endswith(_CODE_SUFFIX) for name in os.listdir(folder)):
                 return True
-    return _has_compiled
+    return False
 
 
 def load_code(key: str) -> bytes | None:
     """The code that was saved under this key, or None if there is none that proves to be."""
+    global _holds_code
     for folder in folders():
         with suppress(OSError):
             proof, _, code = (folder / _file_name(key)).read_bytes().partition(b"\n")
             if proof == _proof(key, code):
+                _holds_code = True
                 return code
     return None
 
 
 def save_code(key: str, code: bytes) -> None:
     """Keep the code for later processes, if there is anywhere to write."""
-    global _has_compiled
-    _has_compiled = True
+    global _holds_code
+    _holds_code = True
     _write(_file_name(key), _proof(key, code) + b"\n" + code)
 
 

@@ -65,6 +65,10 @@ class Listing(NamedTuple):
         """A list for each of these queries."""
         return self.lists.of(self.classes[queries])
 
+    def items_of(self, query: int) -> Array:
+        """One query's items, as a view."""
+        return self.lists.items_of(self.classes[query])
+
 
 AnyLists: TypeAlias = Lists | Listing
 

@@ -88,7 +88,7 @@ def copied_package(tmp_path):
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "_has_compiled", False)
+    monkeypatch.setattr(cache, "_holds_code", False)
     return cache.folders()[0]
 
 
