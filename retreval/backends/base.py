@@ -268,9 +268,9 @@ class Backend(ABC):
         places = xp.broadcast_to(self.cast(self.arange(width), "int32"), order.shape)
         return self.scatter(rows * length, cells, self.flat(places), length - 1)
 
-    def are_untied(self, keys: Array, cells: Array) -> bool:
-        """Whether it is quick to see that none of these cells has the key of a neighbour."""
-        return False
+    def few_tied(self, keys: Array, cells: Array) -> Array | None:
+        """The places in `cells` of those with a neighbour's key, if they are quick to list."""
+        return None
 
     def runs_around(self, continues: Array, cells: Array) -> tuple[Array, Array]:
         """For ascending cells, where each one's run starts and stops.
@@ -538,13 +538,17 @@ class NumpyBackend(Backend):
     def positions(self, mask: np.ndarray, count: int | None = None) -> np.ndarray:
         return mask.nonzero()[0]
 
-    def are_untied(self, keys: np.ndarray, cells: np.ndarray) -> bool:
-        if 8 * cells.size >= keys.size:
-            return False
-        # The ends wrap around, which at worst finds a tie that is none.
-        before, after = keys[cells - 1], keys[cells + (1 - keys.size)]
-        cell_keys = keys[cells]
-        return not np.count_nonzero((before == cell_keys) | (after == cell_keys))
+    def few_tied(self, keys: np.ndarray, cells: np.ndarray) -> np.ndarray | None:
+        if 8 * cells.size < keys.size:
+            # The ends wrap around, which at worst finds a tie that is none.
+            before, after = keys[cells - 1], keys[cells + (1 - keys.size)]
+            cell_keys = keys[cells]
+            is_tied = (before == cell_keys) | (after == cell_keys)
+        else:
+            continues = np.zeros(keys.size + 1, bool)
+            np.equal(keys[1:], keys[:-1], out=continues[1:-1])
+            is_tied = (continues[1:] | continues[:-1]).take(cells)
+        return np.flatnonzero(is_tied) if 4 * np.count_nonzero(is_tied) <= cells.size else None
 
     def wide_rows(self, block: Any) -> np.ndarray:
         return np.ascontiguousarray(self.asarray(block), np.float64)

@@ -234,11 +234,25 @@ def _in_rows(
     backend: Backend, keys: Array, cell: Array, row_start: Array, length: Array | int
 ) -> tuple[Array, Array, Array]:
     """The rank, tie start and tie size of some cells, in sorted rows that are laid end to end."""
-    xp, before = backend.xp, row_start - 1
-    rank = cell - before
-    if backend.are_untied(keys, cell):
-        return rank, rank, backend.full(rank.shape[0], 1, "int64")
+    rank = cell - row_start
+    rank += 1
+    tied = backend.few_tied(keys, cell)
+    if tied is None:
+        return rank, *_tie_groups(backend, keys, cell, row_start, length)
+    ones = backend.full(rank.shape[0], 1, "int64")
+    if not tied.shape[0]:
+        return rank, rank, ones
+    length = length if isinstance(length, int) else length[tied]
+    starts, sizes = _tie_groups(backend, keys, cell[tied], row_start[tied], length)
+    return rank, backend.put(rank.copy(), tied, starts), backend.put(ones, tied, sizes)
+
+
+def _tie_groups(
+    backend: Backend, keys: Array, cell: Array, row_start: Array, length: Array | int
+) -> tuple[Array, Array]:
+    """The tie start and tie size of `_in_rows`."""
+    xp = backend.xp
     continues = xp.concat([backend.constant(False, "bool"), keys[1:] == keys[:-1]])
     first, stop = backend.runs_around(continues, cell)
     first, stop = xp.maximum(first, row_start), xp.minimum(stop, row_start + length)
-    return rank, first - before, stop - first
+    return first - row_start + 1, stop - first
