@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..backends import Array
 from ..backends.arrays import as_stored
-from ..backends.budget import run_steps
+from ..backends.budget import outcome, run_steps, workers
 from ..inputs.align import Inputs
 from ..inputs.scores import BlockReader, ReadPlan
 from ..metrics import Metric
@@ -42,6 +43,8 @@ _BYTES_PER_AVERAGED_PROBE = 110
 _BYTES_PER_LISTED_PROBE = 64
 # A metric's value for one query, or the few numbers that it is finished from.
 _BYTES_PER_VALUE = 32
+# From this many pairs on, listing a direction takes far longer than starting a thread.
+_CELLS_WORTH_THREADS = 10_000_000
 # A computed grade such as (1 + 1/5) / 3 may fall this far short of the number that it stands for.
 _ROUNDING = {"float32": 2.0**-22, "float64": 2.0**-48}
 # A GPU is waited for once in this many blocks, so that a NaN is found soon after it is met.
@@ -313,7 +316,7 @@ class Job(BlockLoop[list[tuple[int, Measured]]]):
         if is_by_id or list(map(len, shares)) != counts or not engine.backend.has_cheap_reads:
             return None
         with engine.active(), np.errstate(all="ignore"):
-            self._builders = {axis: self.probes(axis) for axis in self.axes}
+            self._builders = self._all_builders()
             probes = {
                 axis: builder.whole
                 for axis, builder in self._builders.items()
@@ -328,6 +331,16 @@ class Job(BlockLoop[list[tuple[int, Measured]]]):
             run_steps(shared.steps, engine.threads, lambda: advance(int(next(sizes))))
         self._ranked_inputs = replace(inputs, scores=shared.scores)
         return shared.held_bytes
+
+    def _all_builders(self) -> dict[int, ProbeBuilder]:
+        """Each direction's builder. A large relevance's first lists are made side by side."""
+        relevance = self.inputs.relevance
+        is_slow = math.prod(relevance.shape) >= _CELLS_WORTH_THREADS and not relevance.cache
+        if not is_slow or min(self.engine.threads, len(self.axes)) == 1:
+            return {axis: self.probes(axis) for axis in self.axes}
+        with workers(len(self.axes)) as submit:
+            futures = {axis: submit(self.probes, axis) for axis in self.axes}
+            return {axis: outcome(future) for axis, future in futures.items()}
 
     def open(self, memory: int) -> BlockReader:
         axis = self.axis
