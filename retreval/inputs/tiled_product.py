@@ -46,7 +46,7 @@ _PROBES_A_READING, _GPU_PROBES_A_READING = 4096, 512
 _ENTRIES_PER_PAIR, _SPARE_PAIRS = 128, 256
 _FEWEST_TILE_QUERIES, _TILE_QUERIES = 16, 512
 _TILE_PER_KEPT = 8
-_PIECES_A_TILE = 16
+_PIECES_A_TILE = 8
 # A GPU's best items are merged after this many tiles, so that they never add up to much.
 _TILES_A_MERGE = 16
 

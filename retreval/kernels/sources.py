@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .compile import kernel, rows_of
-from .simd import pointer, prefetch, shifted
+from .simd import (
+    LANES,
+    above,
+    choose,
+    either,
+    flipped,
+    load,
+    pointer,
+    prefetch,
+    shifted,
+    store,
+    unequal,
+)
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -114,20 +126,27 @@ def count_clear_cells(
 def _best_of_row_segments(
     first: np.ndarray, step: int, sizes: np.ndarray, lower_is_better: bool, best: np.ndarray
 ) -> None:
-    row, width = pointer(first), best.shape[1]
+    rows, width = pointer(first), best.shape[1]
     for segment in range(sizes.size):
-        kept = shifted(pointer(best), segment * width)
-        for at in range(width):
-            kept[at] = row[at]
-        for _ in range(1, sizes[segment]):
-            row = shifted(row, step)
-            if lower_is_better:
-                for at in range(width):
-                    kept[at] = np.minimum(kept[at], row[at])
-            else:
-                for at in range(width):
-                    kept[at] = np.maximum(kept[at], row[at])
-        row = shifted(row, step)
+        kept, size = shifted(pointer(best), segment * width), sizes[segment]
+        upcoming = shifted(rows, size * step)
+        for at in range(0, width - LANES + 1, LANES):
+            highest = flipped(load(rows, at), lower_is_better)
+            prefetch(upcoming, at)
+            for row in range(1, size):
+                scores = flipped(load(rows, row * step + at), lower_is_better)
+                prefetch(upcoming, row * step + at)
+                wins = either(above(scores, highest), unequal(scores, scores))
+                highest = choose(wins, scores, highest)
+            store(kept, at, flipped(highest, lower_is_better))
+        for at in range(width - width % LANES, width):
+            kept[at] = rows[at]
+            for row in range(1, size):
+                score = rows[row * step + at]
+                kept[at] = (
+                    np.minimum(kept[at], score) if lower_is_better else np.maximum(kept[at], score)
+                )
+        rows = upcoming
 
 
 @kernel
