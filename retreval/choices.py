@@ -32,6 +32,7 @@ FileKind: TypeAlias = Literal["run", "qrels", "result"]
 OrdinalMethod: TypeAlias = Literal["niu", "coral", "corn"]
 OrdinalRecipe: TypeAlias = Literal["default", "classic"]
 CheckName: TypeAlias = Literal[
+    "column-order",
     "compressed",
     "different-queries",
     "item-numbers",

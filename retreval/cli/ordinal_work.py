@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ..backends import choose_backend
-from ..errors import InputError, first_true, some, warn
+from ..errors import InputError, accepted_checks, first_true, refusal, some, warn
 from ..io.files import replacing
 from ..io.formats import read_table
 from ..io.tables import Table
@@ -197,6 +197,13 @@ def _read_features(
     table = _open_table(options, [*(names or ()), *others], keep_empty_rows)
     if names is None:
         names = _unnamed_features(table, fitted, others)
+        is_accepted = "column-order" in accepted_checks(options["accept"])
+        if not is_accepted and not all(map(str.isdecimal, names)):
+            raise refusal(
+                "column-order",
+                f"The model has no column names, so it cannot tell whether {some(names, 20)} "
+                "stand in the order of training. Train on a data frame, whose names are kept.",
+            )
     columns = read_all(
         partial(_read_column, table, name, feature.kind)
         for name, feature in zip(names, fitted.features, strict=True)
@@ -235,8 +242,6 @@ def _unnamed_features(table: Table, fitted: Fitted, others: Sequence[str]) -> li
             f"{len(fitted.features)} feature names, in the order of training, but it has "
             f"{some(names, 20)}. Correct the file, or train on a data frame, whose names are kept."
         )
-    if not all(map(str.isdecimal, names)):
-        warn(f"The model has no column names, so it takes {some(names, 20)} in this order.")
     return names
 
 

@@ -206,14 +206,16 @@ def test_a_row_that_the_model_cannot_score_keeps_its_place_and_stays_empty():
     assert "2 rows with no feature filled in, from row 3" in result.stderr
 
 
-def test_a_model_without_column_names_takes_columns_in_order_and_says_so(frame):
+def test_a_model_without_column_names_takes_named_columns_only_once_their_order_is_stated(frame):
     x = frame.drop(columns="grade")
     model = OrdinalRegressor(levels=NAMES, epochs=8, random_state=0)
     model.fit(x.to_numpy(), list(frame.grade)).save("new")
 
-    result = run("evaluate new data.csv --target grade --format json")
+    refused = run("evaluate new data.csv --target grade")
+    result = run("evaluate new data.csv --target grade --format json --accept column-order")
 
-    assert "no column names" in result.stderr
+    assert refused.exit_code and "--accept column-order" in refused.stderr
+    assert not result.stderr
     assert json.loads(result.stdout)["metrics"]["accuracy"] > 0.8
     assert "Pass --target" in run("evaluate new data.csv").stderr
     assert "needs a header of 3" in run("predict new data.csv").stderr
