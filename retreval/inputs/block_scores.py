@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..backends import Array, Backend
+from ..backends import HOST, Array, Backend, home_backend
 from ..backends.arrays import as_numbers, as_shape
 from ..backends.budget import cut_evenly
 from ..errors import InputError, check_count
@@ -30,7 +30,7 @@ class BlockScores(Scores):
     Args:
         function: Takes a slice of rows and a slice of columns, and returns that block as an array
             of numpy, torch or cupy. It is called on the caller's thread, and first for one cell,
-            to see where its scores live.
+            to see where its scores live. The checks ask for a corner, and perhaps a few rows.
         shape: (queries, items).
         query_ids: An id for each row, to match a relevance that has ids. By default, none.
         item_ids: Likewise, for each column.
@@ -74,9 +74,21 @@ class BlockScores(Scores):
             self._documents = BestOfRepeats(copy(self), item_ids)
             self.shape, self.ids, item_ids = self._documents.shape, self._documents.ids, None
         self.ids = self.with_ids(query_ids, item_ids).ids
+        self.is_function = self._documents is None
 
     def sample(self) -> Array:
         return self._function(slice(0, 1), slice(0, 1))
+
+    def corner(self, axis: int, size: int) -> Array:
+        """The first scores of the first queries, where they live; at most (size, size)."""
+        backend, corner = home_backend(self.sample()), copy(self)
+        corner._whole_shape = (min(size, self.shape[0]), min(size, self.shape[1]))
+        with backend.active():
+            return corner._assemble(backend, axis, 0, corner._whole_shape[axis])
+
+    def rows(self, axis: int, start: int, stop: int) -> np.ndarray:
+        """All scores of a range of queries, on the host."""
+        return self._assemble(HOST, axis, start, stop)
 
     def place(self, axis: int, query: int, item: int) -> str:
         if self._documents is not None:

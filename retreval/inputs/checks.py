@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -24,10 +25,15 @@ from .run import Run
 from .run_scores import RunScores
 from .scores import Matrix, Row, Scores
 
+if TYPE_CHECKING:
+    from .block_scores import BlockScores
+
 _NO_LABEL = (-1, "-1", b"-1", "", " ", b"")
 _PADDING_GRADE = -100
 _FEWEST_SELF_MATCHES = 8
 _NEIGHBOURS_COMPARED = 5
+# A function may be a costly model, so it is asked only for a corner of so many rows and columns.
+_CORNER = 16
 # Without scores that show symmetry, a good model of paired data looks like a set against itself.
 _SHARE_WITHOUT_EVIDENCE = 0.9
 _FEWEST_TIED_STEPS = 20
@@ -396,11 +402,30 @@ def refuse_unknown_self(protocol: str, shape: tuple[int, int]) -> None:
         )
 
 
+def _cells_of(inputs: Inputs) -> Matrix | BlockScores | None:
+    """Return the model's scores if they are given cell by cell, and not as vectors or a run."""
+    if isinstance(inputs.given, Run):
+        return None
+    source = inputs.given.plain
+    if source.is_function:
+        return cast("BlockScores", source)
+    return source if isinstance(source, Matrix) else None
+
+
+def _sampled_queries(inputs: Inputs, axis: int) -> np.ndarray:
+    """Return the queries whose scores are sampled. Of a function, they are its corner's."""
+    cells = _cells_of(inputs)
+    if cells is None or not cells.is_function:
+        return inputs.sampled_queries(axis)
+    queries = inputs.place_in_relevance(axis, np.arange(min(_CORNER, cells.shape[axis])))
+    return queries[queries >= 0]
+
+
 def _sampled_axis(inputs: Inputs, settings: Settings) -> int:
     given, axis = inputs.given, SIDES.index(settings.directions[0])
     if isinstance(given, Run):
         return 0
-    if isinstance(given.plain, Matrix):
+    if _cells_of(inputs) is not None:
         return axis
     # Vectors are looked up by row, unless the queries are columns and most rows cannot be one.
     return axis if given.shape[0] > given.shape[1] and given.plain.similarity != "hamming" else 0
@@ -408,11 +433,12 @@ def _sampled_axis(inputs: Inputs, settings: Settings) -> int:
 
 def _take_sample(inputs: Inputs, settings: Settings) -> list[Array]:
     """Return what `_check_sample` reads: the scores' arrays, and for a matrix the grades' rows."""
-    axis = _sampled_axis(inputs, settings)
-    is_matrix = isinstance(inputs.given, Scores) and isinstance(inputs.given.plain, Matrix)
-    if not inputs.judges_scores or (not is_matrix and "exclude_self" not in inputs.unstated):
+    axis, cells = _sampled_axis(inputs, settings), _cells_of(inputs)
+    is_matrix = isinstance(cells, Matrix)
+    questioned = {"exclude_self"} if cells is None else {"exclude_self", "lower_is_better"}
+    if not inputs.judges_scores or not (is_matrix or questioned & inputs.unstated):
         return []
-    queries = inputs.sampled_queries(axis)
+    queries = _sampled_queries(inputs, axis)
     if not queries.size:
         return []
     sample = _sample_selves(inputs, axis, queries)
@@ -424,16 +450,15 @@ def _take_sample(inputs: Inputs, settings: Settings) -> list[Array]:
 def _check_sample(inputs: Inputs, settings: Settings, sample: Sequence[np.ndarray]) -> None:
     if not inputs.judges_scores or inputs.item_counts is not None:
         return
-    axis = _sampled_axis(inputs, settings)
-    queries = inputs.sampled_queries(axis)
-    is_matrix = isinstance(inputs.given, Scores) and isinstance(inputs.given.plain, Matrix)
+    axis, cells = _sampled_axis(inputs, settings), _cells_of(inputs)
+    queries = _sampled_queries(inputs, axis)
     with np.errstate(all="ignore"):
-        if is_matrix and len(sample) == 2 and "item-numbers" not in inputs.accepted:
+        if cells is not None and len(sample) == 2 and "item-numbers" not in inputs.accepted:
             _check_item_numbers(scores=sample[0], grades=sample[1])
         if "exclude_self" in inputs.unstated and queries.size >= _FEWEST_SELF_MATCHES:
             _check_self_matches(inputs, axis, queries, sample)
-        if "lower_is_better" in inputs.unstated and is_matrix and sample:
-            _check_distances(inputs, axis, queries, sample)
+        if "lower_is_better" in inputs.unstated and cells is not None and sample:
+            _check_distances(inputs, axis, cells, sample)
 
 
 def _check_item_numbers(scores: np.ndarray, grades: np.ndarray) -> None:
@@ -468,13 +493,10 @@ def _are_item_numbers(rows: np.ndarray) -> bool:
 
 
 def _check_distances(
-    inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
+    inputs: Inputs, axis: int, cells: Matrix | BlockScores, sample: Sequence[np.ndarray]
 ) -> None:
     """Refuse scores that are never negative, and rank the relevant items far below chance."""
-    assert isinstance(inputs.given, Scores)
-    matrix = inputs.given.plain
-    assert isinstance(matrix, Matrix)
-    length = matrix.shape[1 - axis]
+    queries, length = inputs.sampled_queries(axis), cells.shape[1 - axis]
     if queries.size < _FEWEST_QUERIES_FOR_AUC or length < _FEWEST_ITEMS_FOR_AUC:
         return
     # 1 − cosine and |x|² − 2xy + |y|² may round to just below 0.
@@ -485,10 +507,11 @@ def _check_distances(
     areas: list[float] = []
     areas_by_list: dict[tuple[int, ...], list[float]] = {}
     for at, query in enumerate(queries):
-        scores = sample[0][at]
-        if scores.size < length:
+        if sample[0].shape[1] == length:
+            scores = sample[0][at]
+        else:
             row = int(inputs.place_in_given(axis, query))
-            scores = to_numpy(matrix.rows(axis, row, row + 1))[0]
+            scores = to_numpy(cells.rows(axis, row, row + 1))[0]
         if len(sample) == 2 and sample[1].shape[1] == length:
             relevant = np.flatnonzero(sample[1][at] > 0)
         else:
@@ -594,7 +617,7 @@ def check_constant_lists(queries: np.ndarray, read_row: Callable[[int], Row]) ->
 
 def finds_itself(inputs: Inputs) -> bool:
     """Whether the scores show that most rows are also items."""
-    queries = inputs.sampled_queries(0)
+    queries = _sampled_queries(inputs, 0)
     sample = [to_numpy(array) for array in _sample_selves(inputs, 0, queries)]
     return bool(2 * (_selves_found(inputs, 0, queries, sample) >= 0).sum() > queries.size)
 
@@ -637,7 +660,7 @@ def _in_relevance(inputs: Inputs, axis: int, queries: np.ndarray, selves: np.nda
 def _scores_are_grades(
     inputs: Inputs, axis: int, queries: np.ndarray, sample: Sequence[np.ndarray]
 ) -> bool:
-    if not isinstance(inputs.given, Matrix):
+    if _cells_of(inputs) is not inputs.given:
         return False
     for query, scores in zip(queries, sample[0], strict=True):
         lists = inputs.relevance.read(HOST, axis, query, query + 1).of(np.zeros(1, np.int64))
@@ -653,14 +676,16 @@ def _scores_are_grades(
 def _sample_selves(inputs: Inputs, axis: int, queries: np.ndarray) -> list[Array]:
     """Return what `_selves_found` reads of the scores, where they live, without waiting.
 
-    For a matrix, that is these queries' rows.
+    For a matrix or a function, that is the first scores of these queries.
     """
     if isinstance(inputs.given, Run):
         return []
-    source = inputs.given.plain
+    source, cells = inputs.given.plain, _cells_of(inputs)
     rows = inputs.place_in_given(axis, queries)
-    if isinstance(source, Matrix):
-        return [sampled_rows(source, axis, rows)]
+    if isinstance(cells, Matrix):
+        return [sampled_rows(cells, axis, rows)]
+    if cells is not None:
+        return [sampled_rows(Matrix(cells.corner(axis, _CORNER)), 0, rows)]
     if axis == 1:
         return _find_columns_in_rows(source, rows)
     if source.similarity is None:
@@ -689,7 +714,7 @@ def _selves_found(
     places = inputs.place_in_given(axis, queries)
     if isinstance(given, Run):
         return np.where(_returns_itself(inputs, given, places), places, -1)
-    if isinstance(given.plain, Matrix):
+    if _cells_of(inputs) is not None:
         return _top_of_symmetric_rows(inputs, axis, places, sample[0])
     if not sample:
         return np.full(queries.size, -1)

@@ -75,6 +75,7 @@ class Scores(ABC):
     one_set = False  # the queries are also the items
     is_run = False  # each row lists its own items, so there are no columns to rank
     similarity: Similarity | None = None  # if they are those of vectors
+    is_function = False  # the caller's function gives the cells, so the checks ask for few
     is_similarity = False  # higher is better by definition
     holds_rows = False  # every block is a `HeldBlock`, whatever the `ReadPlan` says
     # Which of the underlying rows and columns are used, in order. None: all, as they stand.

@@ -7,7 +7,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 import retreval
-from retreval import Embeddings, InputError, Relevance, Run, evaluate, top_k
+from retreval import BlockScores, Embeddings, InputError, Relevance, Run, evaluate, top_k
 from retreval.rescore import csls, dual_softmax
 
 
@@ -25,6 +25,15 @@ def clustered(rng, queries=60, items=300, classes=10, noise=1.0):
     labels = [rng.integers(classes, size=count) for count in (queries, items)]
     vectors = [centres[side] + noise * rng.standard_normal((len(side), 16)) for side in labels]
     return vectors, labels
+
+
+def as_function(scores, asked=None, **options):
+    def block(rows, columns):
+        if asked is not None:
+            asked.append(scores[rows, columns].size)
+        return scores[rows, columns]
+
+    return BlockScores(block, scores.shape, **options)
 
 
 # The relevance picks the rules
@@ -86,7 +95,7 @@ def test_lists_that_are_each_one_tie_are_refused_against_qrels(form):
 
 
 @pytest.mark.parametrize("direction", ["rows", "columns"])
-@pytest.mark.parametrize("form", [np.asarray, torch.tensor])
+@pytest.mark.parametrize("form", [np.asarray, torch.tensor, as_function])
 def test_a_matrix_of_distances_is_refused_until_its_order_is_stated(form, direction):
     vectors, labels = clustered(np.random.default_rng(0), queries=250)
     distances, relevance = cdist(*vectors), Relevance.from_labels(*labels)
@@ -164,6 +173,32 @@ def test_paired_scores_that_are_all_near_one_are_not_taken_for_one_set(form):
     scores = 0.999 + 0.0005 * (np.eye(30) + np.random.default_rng(0).random((30, 30)))
 
     assert value(form(scores), Relevance.from_labels(np.arange(30) % 5), "P@1") == 1
+
+
+@pytest.mark.parametrize("queries", [300, 100])
+@pytest.mark.parametrize("max_cells", [None, 7])
+def test_a_function_of_one_set_against_itself_is_refused(queries, max_cells):
+    (_, points), (_, labels) = clustered(np.random.default_rng(0), noise=2)
+    nearness = -cdist(points[:queries], points)
+    function = as_function(nearness, max_cells=max_cells)
+    relevance = Relevance.from_labels(labels[:queries], labels)
+
+    with pytest.raises(InputError, match="exclude_self=True"):
+        evaluate(function, relevance, "P@1")
+    assert value(function, relevance, "P@1", exclude_self=False) == 1
+    nearest_other = np.argsort(-nearness, axis=1)[:, 1]
+    expected = np.mean(labels[nearest_other] == labels[:queries])
+    assert value(function, relevance, "P@1", exclude_self=True) == pytest.approx(expected)
+
+
+def test_the_checks_ask_a_good_models_function_for_a_corner_and_three_rows():
+    vectors, labels = clustered(np.random.default_rng(0))
+    asked = []
+    function = as_function(np.exp(-cdist(*vectors)), asked)
+
+    evaluate(function, Relevance.from_labels(*labels), "mAP")
+
+    assert sum(size for size in asked if size > 1) == 16 * 16 + 3 * 300 + 60 * 300
 
 
 def test_queries_that_are_columns_are_found_among_the_rows():
