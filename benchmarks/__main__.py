@@ -36,7 +36,13 @@ def _choose_workloads(names):
     "--seconds",
     type=click.FloatRange(0),
     default=0.3,
-    help="How long to repeat each call. More is steadier.",
+    help="How long to repeat each call, in each round.",
+)
+@click.option(
+    "--rounds",
+    type=click.IntRange(1),
+    default=3,
+    help="How many turns each contender gets. More is steadier.",
 )
 @click.option(
     "--scale",
@@ -51,13 +57,13 @@ def _choose_workloads(names):
     show_default="build/benchmarks",
     help="The folder in which each run saves a file.",
 )
-def main(only, ours, beside, epic, seconds, scale, out):
+def main(only, ours, beside, epic, seconds, rounds, scale, out):
     workloads = _choose_workloads(only)
     if beside and not (beside / "retreval" / "__init__.py").exists():
         raise click.UsageError(f"{beside} is not a checkout of retreval.")
 
     run = Run(machine=describe_machine(), scale=scale)
-    with Runner(run, beside=beside, only_ours=ours, epic=epic, seconds=seconds) as runner:
+    with Runner(run, beside, only_ours=ours, epic=epic, seconds=seconds, rounds=rounds) as runner:
         for workload in workloads:
             runner.measure(workload)
             run.save(out)

@@ -15,8 +15,8 @@ from .workloads import is_ours
 
 # Peers sum in float32, and order the few tied scores as they like.
 _TOLERANCE = 5e-5
-# Slower than the other checkout by this much, both are timed again, in case it was noise.
-_SUSPECT_RATIO = 1.1
+# A call that takes longer outlasts the machine's swings, and is not timed in further rounds.
+_MOST_SECONDS_REPEATED = 10
 # A library's idle threads spin for a moment, and would slow the next contender.
 _SECONDS_TO_SETTLE = 0.1
 
@@ -24,11 +24,12 @@ _SECONDS_TO_SETTLE = 0.1
 class Runner:
     """Fills a `Run`, from one worker process for this checkout and one for the checkout beside."""
 
-    def __init__(self, run, beside, only_ours, epic, seconds):
+    def __init__(self, run, beside, only_ours, epic, seconds, rounds):
         self.run = run
         self.only_ours = only_ours
         self.epic = epic
         self.seconds = seconds
+        self.rounds = rounds
         self.failures = []
 
         # Every contender gets every core, and retreval compiles in the warm-up.
@@ -63,35 +64,44 @@ class Runner:
             self._note(workload, "its inputs", error)
             return
 
-        agreed = {}
+        agreed, timed = {}, []
         for contender in workload.contenders:
             if self.only_ours and not is_ours(contender):
                 continue
             try:
-                self._measure_contender(workload, contender, agreed, runs_there)
+                timed += self._measure_contender(workload, contender, agreed, runs_there)
             except Exception as error:
                 self._note(workload, contender, error)
 
+        # A shared machine's speed swings within seconds, so every contender gets several turns.
+        for _ in range(self.rounds - 1):
+            for process, contender, measurement in timed:
+                if measurement["seconds"] < _MOST_SECONDS_REPEATED:
+                    again = self._in_turn(process, worker.time_again, contender)
+                    measurement["seconds"] = min(measurement["seconds"], again)
+        self._print(workload)
+
     def _measure_contender(self, workload, contender, agreed, runs_there):
+        """Record a contender's first round. Returns each process, with the contender and record."""
         values, here = self._in_turn(self.here, worker.measure, contender)
         _check_values(values, agreed, may_add=is_ours(contender))
-
         there = None
         if runs_there and is_ours(contender):
             there = self._measure_beside(contender, agreed)
-        if there and here["seconds"] > _SUSPECT_RATIO * there["seconds"]:
-            for process, measurement in ((self.here, here), (self.there, there)):
-                again = self._in_turn(process, worker.time_again)
-                measurement["seconds"] = min(measurement["seconds"], again)
 
-        contenders = self.run.measured.setdefault(workload.name, {})
-        contenders[contender] = here
-        line = f"  {contender:<46} {describe_measurement(here):<20}"
-        if there:
-            self.run.beside.setdefault(workload.name, {})[contender] = there
-            ratio = here["seconds"] / there["seconds"]
-            line += f" {ratio:.2f} × {describe_measurement(there)} beside"
-        click.echo(line.rstrip())
+        self.run.measured.setdefault(workload.name, {})[contender] = here
+        if there is None:
+            return [(self.here, contender, here)]
+        self.run.beside.setdefault(workload.name, {})[contender] = there
+        return [(self.here, contender, here), (self.there, contender, there)]
+
+    def _print(self, workload):
+        for contender, here in self.run.measured.get(workload.name, {}).items():
+            line = f"  {contender:<46} {describe_measurement(here):<20}"
+            if there := self.run.beside.get(workload.name, {}).get(contender):
+                ratio = here["seconds"] / there["seconds"]
+                line += f" {ratio:.2f} × {describe_measurement(there)} beside"
+            click.echo(line.rstrip())
 
     def _measure_beside(self, contender, agreed):
         """The other checkout's measurement, or None if it cannot run this contender."""

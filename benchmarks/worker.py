@@ -13,13 +13,13 @@ from types import SimpleNamespace
 
 from . import memory
 
-# A first call that takes longer than this, and compiles nothing, is the only one.
+# A first call that takes longer than this, and compiles nothing, needs no warm-up.
 _LONG_SECONDS = 2
 # Tracing allocations takes a call of its own, which can be ten times slower.
 _SECONDS_WORTH_TRACING = 0.5
-_MOST_ROUNDS = 200
+_MOST_CALLS = 200
 
-_current = SimpleNamespace(workload=None, folder=None, inputs=None, call=None)
+_current = SimpleNamespace(workload=None, folder=None, inputs=None, calls={})
 
 
 class Unavailable(Exception):
@@ -50,7 +50,8 @@ def make_inputs(name, scale, epic):
 
 
 def drop_inputs():
-    _current.inputs = _current.call = None
+    _current.inputs = None
+    _current.calls.clear()
     gc.unfreeze()
     gc.collect()
     if _current.folder:
@@ -61,9 +62,8 @@ def measure(contender, seconds):
     """A contender's values, and its least time and peak memory."""
     from numba.core.event import install_recorder
 
-    _current.call = None
     try:
-        _current.call = call = _current.workload.contenders[contender](_current.inputs)
+        call = _current.calls[contender] = _current.workload.contenders[contender](_current.inputs)
     except ModuleNotFoundError as error:
         raise Unavailable(f"{error.name} is not installed") from None
 
@@ -78,7 +78,7 @@ def measure(contender, seconds):
 
     least, peak = outcome.seconds, outcome.bytes
     if least < seconds:
-        least = min(least, time_again(seconds - least))
+        least = min(least, time_again(contender, seconds - least))
     if where == "host" and peak is not None and least < _SECONDS_WORTH_TRACING:
         peak = max(peak, memory.traced_peak(call))
 
@@ -90,9 +90,9 @@ def measure(contender, seconds):
     return {key: float(value) for key, value in (values or {}).items()}, measurement
 
 
-def time_again(seconds):
-    """The least time of the last contender's call, repeated for about this long."""
+def time_again(contender, seconds):
+    """The least time of a measured contender's call, repeated for about this long."""
     times = []
-    while not times or (sum(times) < seconds and len(times) < _MOST_ROUNDS):
-        times.append(timeit.timeit(_current.call, number=1))
+    while not times or (sum(times) < seconds and len(times) < _MOST_CALLS):
+        times.append(timeit.timeit(_current.calls[contender], number=1))
     return min(times)
