@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .compile import helper, kernel, summing_kernel
-from .simd import pointer, prefetch
+from .simd import pointer, prefetch, shifted
 
 ONE, GRADE, EXPONENTIAL, HITS, GRADES_SO_FAR = range(5)
 
@@ -30,6 +30,18 @@ def _end_within(values: Any, start: int, stop: int, limit: float) -> int:
 
 
 @helper
+def _tied_stretch(sizes: Any, begin: int, end: int) -> tuple[int, int]:
+    """The first tied entry, and the one after the last. Both are `end` if none is tied."""
+    count = np.int32(end - begin)
+    first, past, from_begin = count, np.int32(0), shifted(sizes, begin)
+    for at in range(count):  # in 32 bits, for twice the lanes
+        is_tied = from_begin[at] > 1
+        first = min(first, np.int32(at) if is_tied else count)
+        past = max(past, np.int32(at + 1) if is_tied else np.int32(0))
+    return begin + first, begin + max(first, past)
+
+
+@helper
 def _exponential_gain(grade: float) -> float:
     return math.expm1(grade * _LOG_2) if grade < 1 else 2.0**grade - 1
 
@@ -43,10 +55,10 @@ def _sum_between(totals: Any, column: int, start: int, stop: int) -> float:
 
 @helper
 def _mean_sum_of_hits(
-    begin: int, end: int, starts: Any, sizes: Any, weights: Any, totals: Any, past: int
+    begin: int, at: int, end: int, starts: Any, sizes: Any, weights: Any, totals: Any, past: int
 ) -> float:
-    """One query's sum of each entry's weight times the hits so far, where every entry is a hit."""
-    total, at = 0.0, begin
+    """From `at` to `end`, the sum of each weight times the hits since `begin`. All are hits."""
+    total = 0.0
     while at < end:
         size = sizes[at]
         if size <= 1:
@@ -85,7 +97,8 @@ def sum_entries(
 ) -> None:
     """Write each query's sum. Ties are averaged unless `tie_sizes` is empty.
 
-    `only` is 0 for entries of any grade. A query with no tied entry takes the plain loops.
+    `only` is 0 for entries of any grade. The entries before a query's first tied one, and after its
+    last, take the plain loops.
     """
     weight_of, total_of = pointer(weights), pointer(totals)
     rank_of, start_of, size_of = pointer(ranks), pointer(tie_starts), pointer(tie_sizes)
@@ -96,10 +109,7 @@ def sum_entries(
     for query in range(sums.size):
         begin, limit = offsets[query], last[min(query, last.size - 1)]
         end = _end_within(start_of if tie_sizes.size else rank_of, begin, offsets[query + 1], limit)
-        largest = np.int32(1)
-        for at in range(begin, end if tie_sizes.size else begin):
-            largest = max(largest, size_of[at])
-        has_tie = largest > 1
+        first_tied, past_tied = _tied_stretch(size_of, begin, end) if tie_sizes.size else (end, end)
         past = np.uint32(min(limit, deepest) + 1)  # the first rank that is not summed
         if is_graded and query + 1 < sums.size:
             # The next query's grades lie elsewhere, and are read out of order.
@@ -107,67 +117,78 @@ def sum_entries(
                 prefetch(grade_of, position[at])
 
         total = running = 0.0
-        if not has_tie and not is_graded and factor != EXPONENTIAL:
-            step = 1.0 if factor >= HITS else 0.0
-            for at in range(begin, end if lowest <= 1 and only in (0.0, 1.0) else begin):
-                total += weight_of[min(np.uint32(rank_of[at]), deepest)] * (1 + step * (at - begin))
-        elif not has_tie and factor == GRADE and takes_all:
-            for at in range(begin, end):
-                total += weight_of[min(np.uint32(rank_of[at]), deepest)] * grade_of[position[at]]
-        elif not has_tie and factor == GRADES_SO_FAR and lowest == 0 and only != 0:
-            for at in range(begin, end):
-                running += grade_of[position[at]]
-                if grade_of[position[at]] == only:
-                    total += weight_of[min(np.uint32(rank_of[at]), deepest)] * running
-        elif has_tie and factor <= GRADE and takes_all:
-            # No branch on an entry's tie, which in float16 is as likely as not.
-            reads_grades = is_graded and factor == GRADE
-            for at in range(begin, end):
-                start = min(np.uint32(start_of[at]), past)
-                stop = min(np.uint32(start_of[at] + size_of[at]), past)
-                weight = _sum_between(total_of, 0, start, stop) / size_of[at]
-                total += weight * grade_of[position[at]] if reads_grades else weight
-        elif factor >= HITS and not is_graded and takes_all:
-            total = _mean_sum_of_hits(begin, end, start_of, size_of, weight_of, total_of, past)
-        else:
-            # Of the last tie group met: where its entries end, the credit before it and within
-            # it, its mean weight, and the weight of each unit of credit that others in it have.
-            group_end, before, within, mean, per_other = begin, 0.0, 0.0, 0.0, 0.0
-            reads_grades = factor in (GRADE, GRADES_SO_FAR)
-            for at in range(begin, end):
-                grade = grade_of[position[at]] if is_graded else 1.0
-                if grade < lowest:
-                    continue
-                term = grade if reads_grades else 1.0
-                running += term
-                if only != 0 and grade != only:
-                    continue
-                if factor == EXPONENTIAL:
-                    term = _exponential_gain(grade)
-                if not has_tie or size_of[at] <= 1:
-                    weight = weight_of[min(np.uint32(rank_of[at]), deepest)]
-                    total += weight * (running if factor >= HITS else term)
-                    continue
-                if at >= group_end:
-                    size, first = size_of[at], at
+        for stretch in range(3):
+            has_tie = stretch == 1
+            low = (begin, first_tied, past_tied)[stretch]
+            high = (first_tied, past_tied, end)[stretch]
+            if not has_tie and not is_graded and factor != EXPONENTIAL:
+                step = 1.0 if factor >= HITS else 0.0
+                for at in range(low, high if lowest <= 1 and only in (0.0, 1.0) else low):
+                    total += weight_of[min(np.uint32(rank_of[at]), deepest)] * (
+                        1 + step * (at - begin)
+                    )
+            elif not has_tie and factor == GRADE and takes_all:
+                for at in range(low, high):
+                    total += (
+                        weight_of[min(np.uint32(rank_of[at]), deepest)] * grade_of[position[at]]
+                    )
+            elif not has_tie and factor == GRADES_SO_FAR and lowest == 0 and only != 0:
+                for at in range(low, high):
+                    running += grade_of[position[at]]
+                    if grade_of[position[at]] == only:
+                        total += weight_of[min(np.uint32(rank_of[at]), deepest)] * running
+            elif has_tie and factor <= GRADE and takes_all:
+                # No branch on an entry's tie, which in float16 is as likely as not.
+                reads_grades = is_graded and factor == GRADE
+                for at in range(low, high):
                     start = min(np.uint32(start_of[at]), past)
-                    stop = min(np.uint32(start_of[at] + size), past)
-                    weight = _sum_between(total_of, 0, start, stop)
-                    steps = _sum_between(total_of, 2, start, stop) - start * weight
-                    mean, per_other = weight / size, steps / (size * (size - 1.0))
-                    while first > begin and start_of[first - 1] == start_of[at]:
-                        first -= 1
-                    group_end, before, within = first, running, 0.0
-                    while group_end < end and start_of[group_end] == start_of[at]:
-                        other = grade_of[position[group_end]] if is_graded else 1.0
-                        credit = 0.0 if other < lowest else other if reads_grades else 1.0
-                        within += credit
-                        before -= credit if group_end <= at else 0.0
-                        group_end += 1
-                if factor >= HITS:
-                    total += (before + term) * mean + (within - term) * per_other
-                else:
-                    total += term * mean
+                    stop = min(np.uint32(start_of[at] + size_of[at]), past)
+                    weight = _sum_between(total_of, 0, start, stop) / size_of[at]
+                    total += weight * grade_of[position[at]] if reads_grades else weight
+            elif factor >= HITS and not is_graded and takes_all:
+                total += _mean_sum_of_hits(
+                    begin, low, high, start_of, size_of, weight_of, total_of, past
+                )
+            else:
+                # Of the last tie group met: where its entries end, the credit before it and within
+                # it, its mean weight, and the weight of each unit of credit that others in it have.
+                group_end, before, within, mean, per_other = begin, 0.0, 0.0, 0.0, 0.0
+                reads_grades = factor in (GRADE, GRADES_SO_FAR)
+                running = running if is_graded else float(low - begin)
+                for at in range(low, high):
+                    grade = grade_of[position[at]] if is_graded else 1.0
+                    if grade < lowest:
+                        continue
+                    term = grade if reads_grades else 1.0
+                    running += term
+                    if only != 0 and grade != only:
+                        continue
+                    if factor == EXPONENTIAL:
+                        term = _exponential_gain(grade)
+                    if not has_tie or size_of[at] <= 1:
+                        weight = weight_of[min(np.uint32(rank_of[at]), deepest)]
+                        total += weight * (running if factor >= HITS else term)
+                        continue
+                    if at >= group_end:
+                        size, first = size_of[at], at
+                        start = min(np.uint32(start_of[at]), past)
+                        stop = min(np.uint32(start_of[at] + size), past)
+                        weight = _sum_between(total_of, 0, start, stop)
+                        steps = _sum_between(total_of, 2, start, stop) - start * weight
+                        mean, per_other = weight / size, steps / (size * (size - 1.0))
+                        while first > begin and start_of[first - 1] == start_of[at]:
+                            first -= 1
+                        group_end, before, within = first, running, 0.0
+                        while group_end < end and start_of[group_end] == start_of[at]:
+                            other = grade_of[position[group_end]] if is_graded else 1.0
+                            credit = 0.0 if other < lowest else other if reads_grades else 1.0
+                            within += credit
+                            before -= credit if group_end <= at else 0.0
+                            group_end += 1
+                    if factor >= HITS:
+                        total += (before + term) * mean + (within - term) * per_other
+                    else:
+                        total += term * mean
         sums[query] = total
 
 
