@@ -38,7 +38,7 @@ def _tied_stretch(sizes: Any, begin: int, end: int) -> tuple[int, int]:
         is_tied = from_begin[at] > 1
         first = min(first, np.int32(at) if is_tied else count)
         past = max(past, np.int32(at + 1) if is_tied else np.int32(0))
-    return begin + first, begin + max(first, past)
+    return begin + int(first), begin + int(max(first, past))
 
 
 @helper
