@@ -370,8 +370,10 @@ def test_a_shared_product_stays_within_the_budget(kernel, names):
 
 @pytest.mark.parametrize("restarts_waits", [False, True])
 def test_workers_stop_within_a_tile_of_an_interrupt(monkeypatch, request, restarts_waits):
+    # A test run in the background inherits an ignored SIGINT.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     signal.siginterrupt(signal.SIGINT, not restarts_waits)  # polars makes waits restart
-    request.addfinalizer(lambda: signal.siginterrupt(signal.SIGINT, True))
     matmul, tiles = NumpyBackend.matmul, itertools.count(1)
 
     def interrupted(backend, left, right, out=None):
