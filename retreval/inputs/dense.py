@@ -34,6 +34,7 @@ _WHOLE_NUMBERS = {"float32": 2.0**24, "float64": 2.0**53}
 _CHECKED_VALUES, _CHECKED_PIECES = 64 * MEGABYTE, 16
 # A product of up to this many terms takes a few milliseconds even in float64.
 _SMALL_PRODUCT = 2**28
+_CACHED_FACTOR_BYTES = 2 * MEGABYTE
 _REMEASURED_SAMPLE, _BLUR_SAMPLE = 64, 8192
 
 
@@ -249,6 +250,10 @@ class _Gallery:
         fits = len(self.spans) == 1
         if not fits and _is_read_in_place(product, side):
             self.spans = [slice(0, length)]  # so that no parts have to be joined
+        elif not fits and product.backend.has_cheap_reads:
+            # Every block prepares them again, which is quicker while they stay in the cache.
+            limit = min(memory / 4, _CACHED_FACTOR_BYTES)
+            self.spans = [slice(*span) for span in cut_evenly(length, product.vector_bytes, limit)]
         self._lengths: list[Array] | None = None  # for each span, if the scores are divided by them
         self._divides_last = in_float64 or _seems_whole(product, side)
         # Dividing a few queries' scores costs less than normalising all items for each block. It
@@ -303,7 +308,8 @@ def _seems_whole(product: Product, side: int) -> bool:
 def _without_positives(backend: Backend, scores: Array) -> Array:
     """Negated squared distances, of which rounding has left none above 0."""
     if isinstance(scores, np.ndarray):
-        return np.minimum(scores, 0, out=scores)
+        zeros = np.zeros(scores.shape[1], scores.dtype)  # numpy does not vectorise a scalar here
+        return np.minimum(scores, zeros, out=scores)
     return backend.xp.minimum(scores, backend.constant(0.0, type_name(scores)))
 
 

@@ -116,7 +116,7 @@ class _KReciprocal(Rescored):
         points = np.concatenate(self._embeddings.selected.as_points())
         queries, count = self._embeddings.shape[0], len(points)
         first_item = 0 if self.one_set else queries
-        memory = max(read_plan.memory // 2 - points.nbytes, read_plan.memory // 4)
+        memory = max(read_plan.memory - points.nbytes, read_plan.memory // 4)
         deepest = min(max(self._k1 + 1, self._k2), count)
         nearest, last = _neighbours(points, deepest, ReadPlan(read_plan.engine, memory))
         farthest = _squared_distances(points, np.arange(count), last)
