@@ -14,8 +14,10 @@ from .simd import (
     LANES,
     Number,
     Pointer,
+    above,
     append_marked,
     bits,
+    count_bits,
     flipped,
     load,
     not_below,
@@ -36,7 +38,7 @@ class ThresholdTable:
     def __init__(self, thresholds: np.ndarray) -> None:
         self._count = thresholds.size
         # No score is above these, so a search needs no test for the end.
-        self._thresholds = np.append(thresholds, [np.inf] * 3).astype(thresholds.dtype)
+        self._thresholds = np.append(thresholds, [np.inf] * (LANES + 1)).astype(thresholds.dtype)
         finite = thresholds[np.isfinite(thresholds)].astype(np.float64)
         slots = min(_MOST_SLOTS, _SLOTS_PER_THRESHOLD * (self._count + 1))
         self._origin = float(finite[0]) if finite.size else 0.0
@@ -84,7 +86,7 @@ def _slot(score: Number, origin: float, scale: float, slots: int) -> Number:
 def _bin(score: Number, slot: int, thresholds: Pointer, firsts: Pointer) -> Number:
     """Twice the number of thresholds below a score, plus 1 if it equals the next."""
     place = np.int64(firsts[slot])
-    if thresholds[place + 1] < score:  # a crowded slot
+    if thresholds[place + LANES] < score:  # a crowded slot
         end = np.int64(firsts[slot + 1])
         while place < end:
             middle = (place + end) >> 1
@@ -93,7 +95,7 @@ def _bin(score: Number, slot: int, thresholds: Pointer, firsts: Pointer) -> Numb
             else:
                 end = middle
     # Without a branch, since the processor could not guess it.
-    place += thresholds[place] < score
+    place += count_bits(bits(above(splat(score), load(thresholds, place))))
     return 2 * place + (thresholds[place] == score)
 
 
