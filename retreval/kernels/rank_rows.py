@@ -16,11 +16,14 @@ from .simd import (
     LANES,
     Number,
     Pointer,
+    above,
     bits,
     count_bits,
+    equal,
     flipped,
     least,
     load,
+    lowest_bit,
     pointer,
     prefetch,
     shifted,
@@ -40,7 +43,7 @@ _GLIMPSE = 128
 _MOST_SELECTED_SHARE = 0.6
 # A way of counting that did not suit one row is not tried on this many after it.
 _ROWS_AFTER_GIVING_UP = 32
-# A binary search of a query's probes costs as much as entering this many of them in a table.
+# A search of a query's probes costs as much as entering this many of them in a table.
 _PROBES_A_SEARCH = 16
 
 
@@ -119,7 +122,7 @@ def rank_rows(
                     return query
                 row = copied
             probe_at = probe_of_chosen if is_selected else probe_of
-            if is_selected and _PROBES_A_SEARCH * length < count:
+            if is_selected and max(_PROBES_A_SEARCH * length, LANES) < count:
                 _search_probes(row_items, length, row_probes, count, first_probe, probe_at)
             else:
                 for probe in range(count):
@@ -228,17 +231,26 @@ def _search_probes(
 ) -> None:
     """Set `probe_at` to `first_probe` plus each item's place among `probes`, or to −1.
 
-    All the searches take each step together, so that none waits for its own last load.
+    There must be a vector of probes. They are cut into as many stretches as it has lanes. Vector
+    comparisons find an item's stretch and its place in it, since a search by halves would branch.
     """
+    stretch = (count + LANES - 1) // LANES
+    for lane in range(LANES):
+        probe_at[lane] = probes[min((lane + 1) * stretch, count) - 1]
+    stretch_ends = load(probe_at, 0)
     for at in range(length):
-        probe_at[at] = 0
-    while count > 1:
-        half = count >> 1
-        for at in range(length):
-            probe_at[at] += half * (probes[probe_at[at] + half] <= items[at])
-        count -= half
-    for at in range(length):
-        probe_at[at] = first_probe + probe_at[at] if probes[probe_at[at]] == items[at] else -1
+        item = splat(items[at])
+        start, size = stretch * count_bits(bits(above(item, stretch_ends))), stretch
+        while size > 2 * LANES:
+            half = size >> 1
+            start += half * (probes[min(start + half, count - 1)] <= items[at])
+            size -= half
+        found = -1
+        for left in (min(start, count - LANES), min(start + LANES, count - LANES)):
+            matches = bits(equal(item, load(probes, left)))
+            unless_none = (matches - 1) >> 63  # all ones, which is −1, if nothing matches
+            found = max(found, (first_probe + left + lowest_bit(matches)) | unless_none)
+        probe_at[at] = found
 
 
 @helper

@@ -127,3 +127,22 @@ def test_vectors_that_changed_since_the_embeddings_were_made_are_used_as_they_ar
     items[1] = 0
     with pytest.raises(InputError, match="items holds a zero vector in row 1"):
         engine.evaluate(source, [[1, 0]], "MRR")
+
+
+@pytest.mark.parametrize("relevant", [17, 250, 512, 513, 1100, 4999])
+def test_the_best_few_are_found_among_any_number_of_relevant_items(relevant):
+    random = np.random.default_rng(relevant)
+    scores = random.permuted(np.tile(np.arange(5000, dtype=np.float32), (60, 1)), axis=1)
+    grades = random.permuted(np.tile(np.arange(5000) < relevant, (60, 1)), axis=1)
+    # The ends of the row and of its list of relevant items are where a search goes wrong.
+    for query, row in enumerate(grades):
+        listed = np.flatnonzero(row)
+        ends = [0, 4999, listed[0], listed[-1], listed[-2]]
+        scores[query, ends[query % 5]] = 5000
+    best = np.argsort(-scores, axis=1)[:, :10]
+    hits = np.take_along_axis(grades, best, axis=1)
+
+    result = retreval.evaluate(scores, grades, ["precision@10", "hit@1"], kernel="count")
+
+    np.testing.assert_allclose(result.per_query("precision@10"), hits.mean(axis=1))
+    np.testing.assert_array_equal(result.per_query("hit@1"), hits[:, 0])
