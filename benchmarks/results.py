@@ -10,6 +10,8 @@ from datetime import datetime, timezone
 from importlib import metadata
 from pathlib import Path
 
+import threadpoolctl
+
 import retreval
 
 from .ours import has_gpu
@@ -77,7 +79,15 @@ def describe_machine():
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
-    return f"{_processor()}, {cores} cores, {card}, {platform.system()}. {', '.join(versions)}."
+    hardware = f"{_processor()}, {cores} cores, {card}, {platform.system()}"
+    return f"{hardware}. {', '.join([*versions, *_blas_kernels()])}."
+
+
+def _blas_kernels():
+    """The code that OpenBLAS chose. An older processor's would flatter every ratio to a product."""
+    libraries = threadpoolctl.threadpool_info()
+    kernels = {library["architecture"] for library in libraries if "architecture" in library}
+    return [f"OpenBLAS's {kernel} kernels" for kernel in sorted(kernels)]
 
 
 def _processor():
