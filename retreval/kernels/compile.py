@@ -86,6 +86,11 @@ def helper(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS, **options)(function)
 
 
+def long_helper(function: Callable[..., Any]) -> Any:
+    """Make a helper that is not inlined, so that its loops have all the registers to themselves."""
+    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
 def has_dense_rows(matrix: np.ndarray) -> bool:
     """Whether the cells of each row are aligned and next to each other."""
     return matrix.flags.aligned and (matrix.strides[1] == matrix.itemsize or matrix.shape[1] == 1)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compile import helper
+from .compile import helper, long_helper
 from .simd import (
     LANES,
     Number,
@@ -65,7 +65,7 @@ def value_grid(row: Pointer, length: int) -> tuple[int, int, int]:
     return top, shift, int(np.int64(width)) + 1 if is_narrow else 0
 
 
-@helper
+@long_helper
 def count_by_value(
     row: Pointer,
     length: int,
@@ -198,7 +198,7 @@ def _choose_buckets(
         bucket_of[at] = np.int32(bucket + (at & spare)) if bucket == last_bucket else bucket
 
 
-@helper
+@long_helper
 def _deal(
     row: Pointer,
     length: int,
@@ -232,7 +232,7 @@ def _deal(
         dealt[place_of[at]] = row[at]
 
 
-@helper
+@long_helper
 def _count_probes(
     row: Pointer,
     length: int,
@@ -279,7 +279,7 @@ def _count_probes(
     return True
 
 
-@helper
+@long_helper
 def _split(
     row: Pointer,
     length: int,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compile import helper, kernel
+from .compile import helper, kernel, long_helper
 from .count_buckets import count_by_value, count_in_buckets, value_grid
 from .count_pairwise import count_by_comparing
 from .select import count_reaching, floor_for_depth, floor_for_marks, list_reaching
@@ -253,7 +253,7 @@ def _search_probes(
         probe_at[at] = found
 
 
-@helper
+@long_helper
 def _put_in_order(
     counts: Pointer,
     step: int,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .compile import helper
+from .compile import helper, long_helper
 from .simd import (
     LANES,
     Number,
@@ -47,7 +47,7 @@ def suits_network(length: int, probes: int) -> bool:
     return 0 < length <= 512 or 0 < length <= min(5 * probes, 8192)
 
 
-@helper
+@long_helper
 def rank_by_network(
     row: Pointer,
     length: int,
