@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import platform
-import subprocess
 import sys
 from collections.abc import Iterator
 from importlib import import_module
@@ -121,6 +120,8 @@ def _check_known_answer(
 
 def _prove_in_another_process(library: BackendName, device: str) -> Check:
     """Run `prove_and_record` where a faulty kernel cannot spoil the checks that follow."""
+    import subprocess  # here, since --help loads every command
+
     click.echo(f"Checking the count kernel with {library} on {device} ...", err=True)
     # It imports what this process would, and nothing from the working directory.
     program = f"import sys; sys.path[:] = {list(map(str, sys.path))!a}; {_PROOF_PROGRAM}"

@@ -9,7 +9,6 @@ import io
 import json
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -180,6 +179,8 @@ def check_targets(
 
     `outputs` and `kinds` go by flag. `force` allows another kind, and never an input.
     """
+    import tempfile  # here, since --help loads every command
+
     # An input may be FILE:KEY, and either part may hold colons of its own.
     parts = [os.path.expanduser(path).split(":") for path in inputs if path is not None]
     read = [":".join(part[:count]) for part in parts for count in range(1, len(part) + 1)]

@@ -9,7 +9,6 @@ import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from html import escape
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -67,6 +66,8 @@ def for_csv(text: object) -> str:
 
 def for_html(text: object) -> str:
     """Text that a browser shows as it is."""
+    from html import escape  # here, since --help loads this module
+
     return escape(for_terminal(text))
 
 
