@@ -88,10 +88,19 @@ def _ending_on_interrupt() -> Iterator[None]:
     sys.unraisablehook = hook
     try:
         yield
-    except KeyboardInterrupt:
-        _end_interrupted()
+    except BaseException as error:
+        if _follows_interrupt(error):
+            _end_interrupted()
+        raise
     finally:
         sys.unraisablehook = usual
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """Return whether this is Ctrl-C, or the failure of a library that Ctrl-C left halfway."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _end_interrupted() -> NoReturn:

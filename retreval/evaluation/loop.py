@@ -289,4 +289,7 @@ def progress_bar(label: str, total: int, show: bool | None) -> Iterator[Callable
         yield advance
     finally:
         if bar is not None:
-            bar.stop()
+            try:
+                bar.stop()
+            except IndexError:  # Ctrl-C cut the bar's start short, once it had hidden the cursor
+                bar.console.show_cursor()

@@ -70,6 +70,21 @@ def test_ctrl_c_is_not_lost_where_python_drops_exceptions(shell):
     assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, "", "\nInterrupted.\n")
 
 
+def test_ctrl_c_leaves_no_traceback_where_a_library_then_fails_to_clean_up(shell):
+    program = (
+        "import retreval.cli, retreval.cli.inputs as inputs\n"
+        "def load(*given):\n"
+        "    try: raise KeyboardInterrupt\n"
+        "    finally: [].pop()\n"
+        "inputs.load_as = load\n"
+        "retreval.cli.main()"
+    )
+
+    done = finished([sys.executable, "-c", program, *SCORE])
+
+    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, "", "\nInterrupted.\n")
+
+
 def test_a_closed_pipe_is_quiet_and_loses_no_file(shell):
     reader, writer = os.pipe()
     os.close(reader)

@@ -368,6 +368,22 @@ def test_a_shared_product_stays_within_the_budget(kernel, names):
     assert peak < 12e6
 
 
+def test_an_interrupt_as_the_bar_appears_stays_one_and_restores_the_cursor(monkeypatch, capsys):
+    def interrupted(console, hook):
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("rich.console.Console.push_render_hook", interrupted)
+
+    with pytest.raises(KeyboardInterrupt):
+        retreval.evaluate([[0.2, 0.1]], [[1, 0]], "mAP", progress=True)
+
+    hide, show = "\x1b[?25l", "\x1b[?25h"
+    said = capsys.readouterr().err
+    assert said.startswith(hide) and said.endswith(show)
+
+
 @pytest.mark.parametrize("restarts_waits", [False, True])
 def test_workers_stop_within_a_tile_of_an_interrupt(monkeypatch, request, restarts_waits):
     # A test run in the background inherits an ignored SIGINT.
