@@ -16,7 +16,7 @@ import numpy as np
 
 from ..backends import HOST, Array, Backend
 from ..backends.budget import cut_evenly
-from ..backends.csr import Segments, bounds_of
+from ..backends.csr import Lists, Segments, bounds_of
 from ..ranking.blocks import WholeBlock
 from ..ranking.contract import Best, NaNScore, Probes, Ranks
 from ..ranking.device import rank_survivors
@@ -173,6 +173,8 @@ class TiledProduct(WholeBlock):
             return self.counts.ranks(probes)
         if not self.width or not probes.has_fixed_depth:
             return self._count(probes)
+        if backend.is_compiled and self.kept is None and probes.is_ignored is not None:
+            return self._rank_without_ignored(engine, probes)
         width = min(kept_width(self.product, probes.deepest), self.lengths)
         if backend.has_cheap_reads or width > 2 * self.width:
             return self._rank_in_rounds(engine, probes)
@@ -234,6 +236,32 @@ class TiledProduct(WholeBlock):
         width = min(self.tile_bytes // item_bytes, cells // max(height, product.dimensions))
         chunks = math.ceil(self.lengths / max(width, 1))
         return height, math.ceil(self.lengths / chunks)
+
+    def _rank_without_ignored(self, engine: Engine, probes: Probes) -> Ranks:
+        """Rank to a fixed depth with the ignored items struck out, so that none of them is kept.
+
+        A recommender's users often ignore more items than its metrics look at.
+        """
+        assert probes.depths is not None and probes.is_ignored is not None
+        backend, positions = self.product.backend, probes.positions()
+        ignored = np.flatnonzero(probes.is_ignored[positions])
+        counts = np.diff(ignored.searchsorted(probes.bounds))
+        depths = np.maximum(probes.depths - counts, 1)
+        depths[np.diff(probes.bounds) == counts] = 0
+        deepest = int(depths.max())
+        width = kept_width(self.product, deepest)
+        if width + _SPARE_DEPTH >= self.width or width + counts.max() > self.lengths:
+            return self._rank_in_rounds(engine, probes)
+
+        struck = Lists(backend, bounds_of(counts), probes.items[positions[ignored]])
+        kept, is_sure = self._settle(self._keep(engine, width, struck), depths, is_shown=False)
+        shallow = replace(probes, deepest=deepest, is_ignored=None)
+        ranks, _ = rank_survivors(backend, kept.scores, kept.items, shallow, self.lengths)
+        if is_sure.all():
+            return ranks._replace(has_ignored=False)
+        cut = np.flatnonzero(~is_sure)
+        again = self._of_queries(cut)._rank_in_rounds(engine, probes.take(cut))
+        return ranks.replacing(backend, cut, again)
 
     def _rank_in_rounds(self, engine: Engine, probes: Probes) -> Ranks:
         """Rank to a fixed depth, among as many kept items as the ties at its edge need."""
@@ -307,12 +335,13 @@ class TiledProduct(WholeBlock):
                 kept = None
             width, kept = _GROWTH * width, None
 
-    def _keep(self, engine: Engine, width: int) -> Kept:
-        """Each query's `width` best items."""
+    def _keep(self, engine: Engine, width: int, struck: Lists | None = None) -> Kept:
+        """Each query's `width` best items. On the host, they may leave out the `struck` ones."""
         product, backend, count = self.product, self.product.backend, self.queries.size
         if backend.has_cheap_reads:
             keeper = engine.keeper(np.full(count, width), False)
-            for tile in self.tiles(product.score_bytes + engine.bytes_per_cell):
+            tiles = self.tiles(product.score_bytes + engine.bytes_per_cell)
+            for tile in tiles if struck is None else _striking(tiles, struck):
                 is_last = tile.first_item + tile.scores.shape[1] == self.lengths
                 keeper.offer(tile.scores, tile.first_query, tile.first_item, is_last)
             _, scores, items = keeper.best()
@@ -385,6 +414,21 @@ class TiledProduct(WholeBlock):
             flat = backend.put(backend.flat(kept.scores), on_backend, exact)
             kept = Kept(backend.xp.reshape(flat, (count, width)), kept.items)
         return _best_first(backend, _by_item(backend, kept)), is_sure
+
+
+def _striking(tiles: Iterator[Tile], struck: Lists) -> Iterator[Tile]:
+    """Yield the host's tiles, with −inf for the items that each query has in `struck`."""
+    by_strip: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # ascending items, and their rows
+    for tile in tiles:
+        start, (height, width) = tile.first_query, tile.scores.shape
+        if start not in by_strip:
+            lists = struck.part(start, start + height)
+            pairs = lists.items.astype(np.int64) * height + np.arange(height).repeat(lists.counts)
+            by_strip[start] = np.divmod(np.sort(pairs), height)
+        items, rows = by_strip[start]
+        low, high = items.searchsorted([tile.first_item, tile.first_item + width])
+        tile.scores[rows[low:high], items[low:high] - tile.first_item] = -np.inf
+        yield tile
 
 
 def _merged(backend: Backend, parts: list[Kept], width: int) -> Kept:

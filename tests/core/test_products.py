@@ -368,6 +368,41 @@ def test_a_shared_product_stays_within_the_budget(kernel, names):
     assert peak < 12e6
 
 
+@pytest.mark.parametrize("ties", ["average", "first", "last"])
+@pytest.mark.parametrize("gallery", ["distinct", "copies", "few-values", "nearly-all-ignored"])
+@pytest.mark.parametrize("options", [{"threads": 1}, {"threads": 2, "memory": "2MB"}])
+def test_ignored_items_that_score_highest_take_no_place_among_the_kept(gallery, ties, options):
+    random = np.random.default_rng(1)
+    queries = random.standard_normal((150, 6), np.float32)
+    items = random.standard_normal((5000, 6), np.float32)
+    if gallery == "copies":
+        items = with_copies(5000, 6)
+    elif gallery == "few-values":
+        queries, items = np.sign(queries), np.sign(items)
+    scores = exact_matrix(queries, items, "dot")
+    is_high = scores >= np.sort(scores, axis=1)[:, [-80]]
+    ignored = is_high & (random.random(scores.shape) < random.random((150, 1)))
+    if gallery == "nearly-all-ignored":
+        ignored[3, 4:] = True
+    grades = is_high * (random.random(scores.shape) < 0.2) * random.integers(1, 4, scores.shape)
+    grades[3, :2], grades[7] = 1, 0
+    names = ["nDCG@10", "recall@10", "mAP@5", "MRR@10", "hit@1"]
+
+    result = retreval.evaluate(
+        Embeddings(queries, items, "dot"),
+        Relevance.from_dense(grades),
+        names,
+        ignore=Relevance.from_dense(ignored),
+        ties=ties,
+        kernel="count",
+        **options,
+    )
+
+    lowered, remaining = np.where(ignored, -np.inf, scores), grades * ~ignored
+    expected = retreval.evaluate(lowered, remaining, names, ties=ties, kernel="sort")
+    assert_same_values(result, expected, names)
+
+
 def test_an_interrupt_as_the_bar_appears_stays_one_and_restores_the_cursor(monkeypatch, capsys):
     def interrupted(console, hook):
         raise KeyboardInterrupt
