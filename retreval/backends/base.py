@@ -27,6 +27,7 @@ INFINITY_BITS = {
 }
 
 _UPPER_HALF = int(sys.byteorder == "little")
+_COLUMNS_A_COPY = 256
 
 # Up to this many items, a table of their roots stays in the cache.
 _MOST_TABLED_ROOTS = 2**15
@@ -562,6 +563,7 @@ class NumpyBackend(Backend):
         return self.put(self.full(size, otherwise, values.dtype), positions, values)  # type: ignore[arg-type]
 
     def order_keys(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        scores = _by_rows(scores)
         if scores.dtype.kind != "f" or scores.itemsize == 2:
             return super().order_keys(scores)
         # Adding 0 turns −0 into 0. The rest of a negative number's bits are then inverted.
@@ -620,6 +622,17 @@ class NumpyBackend(Backend):
         packed |= np.arange(keys.shape[1])
         packed.sort(axis=1)
         return packed.view(np.int32)[:, _UPPER_HALF::2], packed & 0xFFFF_FFFF
+
+
+def _by_rows(scores: np.ndarray) -> np.ndarray:
+    """The scores, copied if they lie by columns. numpy's own copy would miss the cache."""
+    if scores.ndim != 2 or abs(scores.strides[0]) >= abs(scores.strides[1]):
+        return scores
+    copy = np.empty(scores.shape, scores.dtype)
+    for start in range(0, scores.shape[1], _COLUMNS_A_COPY):
+        columns = slice(start, start + _COLUMNS_A_COPY)
+        copy[:, columns] = scores[:, columns]
+    return copy
 
 
 HOST = NumpyBackend()
