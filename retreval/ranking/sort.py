@@ -37,7 +37,10 @@ class Selection(NamedTuple):
 def rank_keys(backend: Backend, scores: Array, lower_is_better: bool) -> tuple[Array, Array | None]:
     """Integers of which the lowest ranks first, and for floats a mask of the NaNs."""
     keys, is_nan = backend.order_keys(scores)
-    return keys if lower_is_better else ~keys, is_nan
+    if lower_is_better or is_nan is None:  # integers may be their own keys, and are the caller's
+        return keys if lower_is_better else ~keys, is_nan
+    keys ^= -1
+    return keys, is_nan
 
 
 def _checked_keys(backend: Backend, scores: Array, lower_is_better: bool) -> Array:
@@ -204,15 +207,17 @@ def _rank_best(backend: Backend, keys: Array, probes: Probes, selection: Selecti
     """The probes ahead of the edge are found among the sorted. Those at it were counted."""
     xp, take, (queries, length) = backend.xp, backend.take, keys.shape
     columns, edge, at_edge, ahead = selection
-    query, positions = probes.spread(backend.arange(queries)), probes.positions()
-    cell = query * length + take(probes.items, positions)
+    row_starts, positions = backend.arange(queries) * length, probes.positions()
+    cell = probes.spread(row_starts) + take(probes.items, positions)
     key = take(backend.flat(keys), cell)
-    wanted = backend.positions(key <= take(edge, query))
-    query, positions, cell, key = (take(array, wanted) for array in (query, positions, cell, key))
+    wanted = backend.positions(key <= probes.spread(edge))
+    positions, cell, key = (take(array, wanted) for array in (positions, cell, key))
+    query = cell // length
 
     best, source = backend.sort_rows(backend.gather(keys, columns))
-    places = backend.places_in_rows(backend.gather(columns, source), length)
-    place = backend.cast(take(places, cell), "int64")
+    # A probe that was not selected finds another's place. It is at the edge, and is counted below.
+    selected = backend.search(backend.flat(columns + row_starts[:, None])[:-1], cell)
+    place = backend.cast(take(backend.places_in_rows(source, best.shape[1]), selected), "int64")
     if at_edge is not None:
         counted = take(ahead, query) + take(backend.flat(at_edge), cell) - 1
         place = xp.where(key == take(edge, query), counted, place)
