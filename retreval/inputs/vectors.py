@@ -61,8 +61,13 @@ class Vectors(Scores):
     def rows(self, side: int, chosen: slice | np.ndarray) -> Array:
         """Some of the selected queries (side 0) or items (side 1), as the caller gave them."""
         assert self.sides is not None
-        picked = self.picks[side]
-        return self.sides[side][chosen if picked is None else picked[chosen], :]
+        vectors, picked = self.sides[side], self.picks[side]
+        chosen = chosen if picked is None else picked[chosen]
+        # `take` is twice as quick as indexing, but would first copy all of any other layout.
+        is_plain = type(vectors) is np.ndarray and vectors.flags.c_contiguous
+        if is_plain and vectors.flags.aligned and isinstance(chosen, np.ndarray):
+            return vectors.take(chosen, axis=0)
+        return vectors[chosen, :]
 
     def fetch(self, backend: Backend, side: int, chosen: slice | Array) -> Array:
         """`rows` on a backend. `chosen` may be on it too, and a GPU is then not waited for."""
