@@ -54,6 +54,11 @@ def is_float(array: Array) -> bool:
     return "float" in type_name(array)
 
 
+def lies_by_columns(matrix: np.ndarray) -> bool:
+    """Whether a column's cells lie closer together in memory than a row's."""
+    return abs(matrix.strides[0]) < abs(matrix.strides[1])
+
+
 def is_scipy_sparse(values: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(values)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, device_of, to_numpy, type_name
+from .arrays import Array, device_of, lies_by_columns, to_numpy, type_name
 from .budget import stop_if_cancelled
 
 INFINITY_BITS = {
@@ -259,15 +259,12 @@ class Backend(ABC):
         result = self.xp.full((size,), otherwise, dtype=values.dtype, device=self.device)
         return self.put(result, positions, values)
 
-    def places_in_rows(self, order: Array, length: int) -> Array:
-        """For each of a row's `length` columns, its int32 place in that row of `order`; flat.
-
-        Columns that `order` leaves out get the last place.
-        """
+    def places_in_rows(self, order: Array) -> Array:
+        """For each column, its int32 place in its row of `order`, which permutes them; flat."""
         xp, (rows, width) = self.xp, order.shape
-        cells = self.flat(order + self.arange(rows)[:, None] * length)
+        cells = self.flat(order + self.arange(rows)[:, None] * width)
         places = xp.broadcast_to(self.cast(self.arange(width), "int32"), order.shape)
-        return self.scatter(rows * length, cells, self.flat(places), length - 1)
+        return self.scatter(rows * width, cells, self.flat(places))
 
     def few_tied(self, keys: Array, cells: Array) -> Array | None:
         """The places in `cells` of those with a neighbour's key, if they are quick to list."""
@@ -626,7 +623,7 @@ class NumpyBackend(Backend):
 
 def _by_rows(scores: np.ndarray) -> np.ndarray:
     """The scores, copied if they lie by columns. numpy's own copy would miss the cache."""
-    if scores.ndim != 2 or abs(scores.strides[0]) >= abs(scores.strides[1]):
+    if scores.ndim != 2 or not lies_by_columns(scores):
         return scores
     copy = np.empty(scores.shape, scores.dtype)
     for start in range(0, scores.shape[1], _COLUMNS_A_COPY):

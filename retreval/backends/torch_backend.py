@@ -165,11 +165,6 @@ class TorchBackend(Backend):
             return self.exact(self.signed_bits(matrix)[rows, columns].view(matrix.dtype))
         return self.exact(matrix[rows, columns])
 
-    def places_in_rows(self, order: Array, length: int) -> Array:
-        places = order.new_full((len(order), length), length - 1, dtype=torch.int32)
-        numbers = torch.arange(order.shape[1], dtype=torch.int32, device=self.device)
-        return places.scatter_(1, order, numbers.expand(order.shape)).view(-1)
-
     def nth_lowest(self, keys: Array, number: int) -> Array:
         # Only the values: among ties, topk picks its indices arbitrarily.
         return keys.topk(number, dim=1, largest=False, sorted=False).values.amax(1)

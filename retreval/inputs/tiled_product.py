@@ -245,15 +245,16 @@ class TiledProduct(WholeBlock):
         assert probes.depths is not None and probes.is_ignored is not None
         backend, positions = self.product.backend, probes.positions()
         ignored = np.flatnonzero(probes.is_ignored[positions])
-        counts = np.diff(ignored.searchsorted(probes.bounds))
-        depths = np.maximum(probes.depths - counts, 1)
-        depths[np.diff(probes.bounds) == counts] = 0
+        struck = Lists(backend, probes.bounds_among(ignored), probes.items[positions[ignored]])
+        depths = np.maximum(probes.depths - struck.counts, 1)
+        depths[np.diff(probes.bounds) == struck.counts] = 0
         deepest = int(depths.max())
         width = kept_width(self.product, deepest)
-        if width + _SPARE_DEPTH >= self.width or width + counts.max() > self.lengths:
+        saves_little = width + _SPARE_DEPTH >= self.width
+        would_keep_struck = width + struck.longest > self.lengths
+        if saves_little or would_keep_struck:
             return self._rank_in_rounds(engine, probes)
 
-        struck = Lists(backend, bounds_of(counts), probes.items[positions[ignored]])
         kept, is_sure = self._settle(self._keep(engine, width, struck), depths, is_shown=False)
         shallow = replace(probes, deepest=deepest, is_ignored=None)
         ranks, _ = rank_survivors(backend, kept.scores, kept.items, shallow, self.lengths)
@@ -423,7 +424,7 @@ def _striking(tiles: Iterator[Tile], struck: Lists) -> Iterator[Tile]:
         start, (height, width) = tile.first_query, tile.scores.shape
         if start not in by_strip:
             lists = struck.part(start, start + height)
-            pairs = lists.items.astype(np.int64) * height + np.arange(height).repeat(lists.counts)
+            pairs = lists.items.astype(np.int64) * height + lists.spread(np.arange(height))
             by_strip[start] = np.divmod(np.sort(pairs), height)
         items, rows = by_strip[start]
         low, high = items.searchsorted([tile.first_item, tile.first_item + width])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..backends.arrays import lies_by_columns
 from .compile import has_dense_rows, kernel, rows_of
 from .count_buckets import MOST_VALUES, SPARE_ROOM, VALUES_PER_CELL
 from .count_pairwise import count_in_columns, layers_of_columns
@@ -73,15 +74,11 @@ def is_ready(scores: object) -> bool:
     )
 
 
-def _lies_by_columns(scores: np.ndarray) -> bool:
-    return abs(scores.strides[0]) < abs(scores.strides[1])
-
-
 def made_ready(scores: np.ndarray) -> np.ndarray:
     """Return native-order scores in a type that keeps their order and their ties."""
     if is_ready(scores):
         return scores
-    if _lies_by_columns(scores):
+    if lies_by_columns(scores):
         return _converted(scores.T).T
     return _converted(scores)
 
@@ -107,7 +104,7 @@ def keys_of_halves(raw: np.ndarray, infinity: int) -> tuple[np.ndarray, bool]:
 
     `raw` is a matrix of their bits as int16, and `infinity` the bits of their type's infinity.
     """
-    if _lies_by_columns(raw):
+    if lies_by_columns(raw):
         keys, has_nan = keys_of_halves(raw.T, infinity)
         return keys.T, has_nan
     if raw.shape[1] < LANES or not has_dense_rows(raw):

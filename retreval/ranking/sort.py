@@ -37,8 +37,10 @@ class Selection(NamedTuple):
 def rank_keys(backend: Backend, scores: Array, lower_is_better: bool) -> tuple[Array, Array | None]:
     """Integers of which the lowest ranks first, and for floats a mask of the NaNs."""
     keys, is_nan = backend.order_keys(scores)
-    if lower_is_better or is_nan is None:  # integers may be their own keys, and are the caller's
-        return keys if lower_is_better else ~keys, is_nan
+    if lower_is_better:
+        return keys, is_nan
+    if is_nan is None:  # integers may be their own keys, and those are the caller's
+        return ~keys, None
     keys ^= -1
     return keys, is_nan
 
@@ -217,7 +219,7 @@ def _rank_best(backend: Backend, keys: Array, probes: Probes, selection: Selecti
     best, source = backend.sort_rows(backend.gather(keys, columns))
     # A probe that was not selected finds another's place. It is at the edge, and is counted below.
     selected = backend.search(backend.flat(columns + row_starts[:, None])[:-1], cell)
-    place = backend.cast(take(backend.places_in_rows(source, best.shape[1]), selected), "int64")
+    place = backend.cast(take(backend.places_in_rows(source), selected), "int64")
     if at_edge is not None:
         counted = take(ahead, query) + take(backend.flat(at_edge), cell) - 1
         place = xp.where(key == take(edge, query), counted, place)

@@ -54,29 +54,28 @@ def test_ctrl_c_ends_with_no_traceback_and_no_file(shell):
     assert not Path("out.csv").exists()
 
 
-def test_ctrl_c_is_not_lost_where_python_drops_exceptions(shell):
-    program = (
-        "import signal, retreval.cli, retreval.cli.inputs as inputs\n"
-        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+LOADS_THAT_HIDE_CTRL_C = {
+    "Python drops the exception": (
         "class Doomed:\n"
         "    def __del__(self): signal.raise_signal(signal.SIGINT)\n"
         "load = inputs.load_as\n"
         "inputs.load_as = lambda *given: bool(Doomed()) and load(*given)\n"
-        "retreval.cli.main()"
-    )
-
-    done = finished([sys.executable, "-c", program, *SCORE])
-
-    assert (done.returncode, done.stdout, done.stderr) == (-signal.SIGINT, "", "\nInterrupted.\n")
-
-
-def test_ctrl_c_leaves_no_traceback_where_a_library_then_fails_to_clean_up(shell):
-    program = (
-        "import retreval.cli, retreval.cli.inputs as inputs\n"
+    ),
+    "a library then fails to clean up": (
         "def load(*given):\n"
         "    try: raise KeyboardInterrupt\n"
         "    finally: [].pop()\n"
         "inputs.load_as = load\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LOADS_THAT_HIDE_CTRL_C)
+def test_ctrl_c_is_not_lost_where(shell, case):
+    program = (
+        "import signal, retreval.cli, retreval.cli.inputs as inputs\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        f"{LOADS_THAT_HIDE_CTRL_C[case]}"
         "retreval.cli.main()"
     )
 
